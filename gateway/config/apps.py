@@ -9,18 +9,14 @@ from gateway.config.problems import KeyPath
 from gateway.config.rules import RuleBook
 from gateway.config.servers import Supply
 from gateway.policy import uris
-from gateway.policy.snapshot import RUN_APPROVED, App, Approval, Offer, ResourceRoute
+from gateway.policy.own_tools import CALL_TOOL, RUN_APPROVED, SEARCH_TOOLS
+from gateway.policy.snapshot import App, Approval, Offer, ResourceRoute
 from gateway.protocol.catalog import Kind, documents_of, is_document
+from gateway.scanning.definitions import skeleton
 
 _PORTABLE_NAME = re.compile(r"[A-Za-z0-9_-]+")
-_CONFUSABLE = str.maketrans("01i", "oll", "_-")
 # Hosts put the app's name before each tool's. The tightest allows this many for both.
 TIGHTEST_HOST = 60
-
-
-def skeleton(name: str) -> str:
-    """Equal for names that a model or a reviewer could take for each other."""
-    return name.lower().translate(_CONFUSABLE).replace("rn", "m")
 
 
 class AppCompiler:
@@ -37,6 +33,8 @@ class AppCompiler:
         self._offers: dict[Kind, dict[str, Offer]] = {kind: {} for kind in Kind}
         self._skeletons: dict[tuple[Kind, str], Offer] = {}
         self._routes: list[ResourceRoute] = []
+        searching = (SEARCH_TOOLS, CALL_TOOL) if self._settings.search else ()
+        self._reserved = {skeleton(name) for name in (RUN_APPROVED, *searching)}
 
     def compile(self) -> App:
         settings = self._settings
@@ -68,6 +66,8 @@ class AppCompiler:
             conversation_header=settings.conversation_header
             and settings.conversation_header.lower(),
             rules=self._rules.of(self._name, self._offers[Kind.TOOL]),
+            search=settings.search,
+            token_budget=settings.token_budget,
         )
 
     def _approval(self) -> Approval:
@@ -90,9 +90,14 @@ class AppCompiler:
 
     def _instructions(self) -> Iterator[str]:
         for index, server in enumerate(self._settings.instructions):
-            self._document.check_server_name(server, (*self._path, "instructions", index))
-            if server in self._supplies and (text := self._supplies[server].catalog.instructions):
-                yield text
+            path = (*self._path, "instructions", index)
+            self._document.check_server_name(server, path)
+            supply = self._supplies.get(server)
+            if supply and supply.server.require_rewrite:
+                message = f"`{server}` has `require_rewrite`, so its instructions are not served."
+                self._report.add(path, message, "warning")
+            elif supply and supply.catalog.instructions:
+                yield supply.catalog.instructions
 
     def _add_named(self, supply: Supply, kind: Kind, own_name: str, path: KeyPath) -> None:
         offer = supply.offer(kind, own_name)
@@ -105,9 +110,20 @@ class AppCompiler:
             self._check_name(offer, path)
         self._offers[kind][offer.definition["name"]] = offer
         if kind is Kind.TOOL:
+            self._check_description(supply, offer)
             for uri in documents_of(offer.definition):
                 self._add_addressed(supply, Kind.DOCUMENT, uri, path)
                 self._add_addressed(supply, Kind.RESOURCE, uri, path)
+
+    def _check_description(self, supply: Supply, tool: Offer) -> None:
+        entry = ("servers", tool.server, "tools", tool.name)
+        is_missing = supply.server.require_rewrite and "description" not in tool.definition
+        if is_missing and self._report.is_whole(entry, "description"):
+            self._report.add(
+                entry,
+                f"`{tool.server}` has `require_rewrite`, so this tool needs a `description` "
+                "before an app can serve it. `gateway lint --draft` prints one to fill in.",
+            )
 
     def _check_name(self, offer: Offer, path: KeyPath) -> None:
         kind, name = offer.kind, offer.definition["name"]
@@ -119,7 +135,7 @@ class AppCompiler:
         if not _PORTABLE_NAME.fullmatch(name) or len(name) > longest:
             fault = f"has a name that hosts refuse: use up to {longest} of A-Z a-z 0-9 _ -"
             self._report.add(path, f"{subject} {fault}. Set {rename}.")
-        elif kind is Kind.TOOL and skeleton(name) == skeleton(RUN_APPROVED):
+        elif kind is Kind.TOOL and skeleton(name) in self._reserved:
             self._report.add(path, f"{subject} shadows the gateway's own tool. Set {rename}.")
         elif twin or lookalike.server != offer.server:
             other = twin or lookalike

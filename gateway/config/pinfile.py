@@ -1,6 +1,7 @@
 """`pins/<server>.json`: a server's reviewed definitions, written to be read in a pull request."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import msgspec
 
 from gateway import canonical
 from gateway.errors import GatewayError
-from gateway.policy.snapshot import Pin
+from gateway.policy.snapshot import Flagged, Pin
 from gateway.protocol import jsontext
 from gateway.protocol.catalog import LISTINGS, Catalog, Kind
 from gateway.text import escape_invisible
@@ -25,10 +26,19 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     definition: dict[str, Any]
 
 
+class _Flagged(msgspec.Struct, forbid_unknown_fields=True):
+    kind: str
+    name: str
+    rules: tuple[str, ...]
+    sha256: str
+
+
 class _File(msgspec.Struct, forbid_unknown_fields=True):
     format: int
     launch: dict[str, Any]
     server: _Entry
+    withheld: list[_Flagged] = []
+    accepted: list[_Flagged] = []
     tools: dict[str, _Entry] = {}
     prompts: dict[str, _Entry] = {}
     resources: dict[str, _Entry] = {}
@@ -72,7 +82,12 @@ def _parse(text: str) -> Pin:
             if definition.get(listing.key) != name:
                 raise ValueError(f"`{name}` holds the definition of another {kind}")
     info = jsontext.member(server, "info")
-    return Pin(file.launch, Catalog(info, server.get("instructions"), entries))
+    catalog = Catalog(info, server.get("instructions"), entries)
+    return Pin(file.launch, catalog, _by_name(file.withheld), _by_name(file.accepted))
+
+
+def _by_name(rows: list[_Flagged]) -> dict[tuple[str, str], Flagged]:
+    return {(row.kind, row.name): Flagged(row.sha256, row.rules) for row in rows}
 
 
 def _verified(what: str, entry: _Entry) -> dict[str, Any]:
@@ -83,10 +98,11 @@ def _verified(what: str, entry: _Entry) -> dict[str, Any]:
 
 def write(policies: Path, server: str, pin: Pin) -> Path:
     """Entries are sorted. Keys within a definition keep the server's order, which models read."""
-    catalog = pin.catalog
+    catalog, flagged = pin.catalog, {"withheld": pin.withheld, "accepted": pin.accepted}
     file = {
         "format": FORMAT,
         "launch": pin.launch,
+        **{member: _rows(table) for member, table in flagged.items() if table},
         "server": _entry({"info": catalog.info, "instructions": catalog.instructions}),
         **{
             f"{kind}s": {name: _entry(entry) for name, entry in sorted(catalog.of(kind).items())}
@@ -100,6 +116,13 @@ def write(policies: Path, server: str, pin: Pin) -> Path:
     text = escape_invisible(json.dumps(file, indent=2, ensure_ascii=False))
     draft.write_text(text + "\n", encoding="utf-8")
     return draft.replace(path)
+
+
+def _rows(table: Mapping[tuple[str, str], Flagged]) -> list[dict[str, Any]]:
+    return [
+        {"kind": kind, "name": name, "rules": flagged.rules, "sha256": flagged.sha256}
+        for (kind, name), flagged in sorted(table.items())
+    ]
 
 
 def _entry(definition: dict[str, Any]) -> dict[str, Any]:

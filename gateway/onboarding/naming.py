@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from gateway.config.apps import TIGHTEST_HOST, skeleton
+from gateway.config.apps import TIGHTEST_HOST
 from gateway.onboarding.draft import Draft, unique
-from gateway.policy.snapshot import RUN_APPROVED
+from gateway.policy.own_tools import RUN_APPROVED
 from gateway.protocol.catalog import Kind
+from gateway.scanning.definitions import skeleton
 
 _LEAST_ROOM = 24
 _NAMED = (Kind.TOOL, Kind.PROMPT)

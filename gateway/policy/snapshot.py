@@ -14,8 +14,6 @@ from gateway.policy.rules import Rule
 from gateway.protocol.catalog import Catalog, Kind, is_document
 from gateway.protocol.jsontext import JSONObject
 
-RUN_APPROVED = "run_approved"
-
 Patterns = tuple[str, ...]
 _WILDCARDS = frozenset("*?[")
 
@@ -94,9 +92,30 @@ class Launch:
 
 
 @dataclass(frozen=True, slots=True)
+class Flagged:
+    """One version of a definition that the scanner blocks, without its text."""
+
+    sha256: str
+    rules: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Pin:
     launch: JSONObject
     catalog: Catalog
+    # By kind and name, or ("server", "instructions"): what was kept out, and what was let in.
+    withheld: Mapping[tuple[str, str], Flagged] = field(default_factory=dict)
+    accepted: Mapping[tuple[str, str], Flagged] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Rewrite:
+    """What the policy says of a tool in place of its server."""
+
+    name: str | None
+    description: str | None
+    # By dotted path.
+    parameters: Mapping[str, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +126,9 @@ class Server:
     read_only: Patterns
     may_ask: frozenset[str]
     ignore_drift: Mapping[tuple[Kind, str], tuple[str, ...]]
+    # By the server's own name for the tool.
+    rewrites: Mapping[str, Rewrite]
+    require_rewrite: bool
     shared: bool
     pin_version: bool
     timeout: float
@@ -138,6 +160,8 @@ class Offer:
     pin: str = ""
     schema: ArgumentSchema | None = None
     rate_limit: Rate | None = None
+    # Of a tool: as it is pinned, before any rewrite.
+    original: JSONObject = field(default_factory=dict)
 
     @property
     def members(self) -> frozenset[str]:
@@ -192,6 +216,8 @@ class App:
     sets: tuple[ForbiddenSet, ...] = ()
     # Whether a call of a tool can need approval, and so whether `run_approved` is served.
     can_ask: bool = False
+    search: bool = False
+    token_budget: int | None = None
 
     def members(self) -> set[str]:
         offers = (offer for table in self.offers.values() for offer in table.values())
@@ -282,6 +308,7 @@ class Policy:
     servers: Mapping[str, Server]
     apps: Mapping[str, App]
     sets: tuple[ForbiddenSet, ...]
+    search_model: str | None = None
 
     @property
     def longest_window(self) -> float:
