@@ -22,13 +22,14 @@ class Workspace:
         no_sandbox = click.get_current_context().meta.get("gateway.no_sandbox", False)
         return cls(_folder("policies"), State(_folder("state")), no_sandbox)
 
-    def load(self, *, with_pins: bool = True) -> loader.Loaded:
+    def load(self, *, with_pins: bool = True, tolerant: bool = False) -> loader.Loaded:
         return loader.load(
             self.policies,
             self.state.variables(),
             with_pins=with_pins,
             state=self.state.folder,
             no_sandbox=self.no_sandbox,
+            tolerant=tolerant,
         )
 
 

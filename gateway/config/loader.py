@@ -9,7 +9,7 @@ from gateway.config import auth, forbidden, grants, notify, oauth, pinfile, rule
 from gateway.config import document as documents
 from gateway.config.apps import AppCompiler
 from gateway.config.credentials import Credentials, check_launch, check_shared_secrets, resolve
-from gateway.config.problems import PolicyError, Problem, Report
+from gateway.config.problems import KeyPath, PolicyError, Problem, Report
 from gateway.config.protection import Protected
 from gateway.config.settings import Settings
 from gateway.policy.snapshot import Limits, Offer, Pin, Policy
@@ -52,6 +52,10 @@ class Loaded:
     def place_of(self, *path: str) -> str:
         return str(self._report.place_of(path))
 
+    def problem(self, path: KeyPath, message: str) -> Problem:
+        """An error that a later check has found, with its file and line."""
+        return self._report.problem(path, message)
+
     def sinks(self) -> list[notify.Sink]:
         report = Report(self._report.places)
         found = list(notify.resolve(self._settings.notify, self._variables, report))
@@ -75,8 +79,12 @@ def load(
     with_tests: bool = True,
     state: Path | None = None,
     no_sandbox: bool = False,
+    tolerant: bool = False,
 ) -> Loaded:
-    """Without pins, apps offer nothing and only what `pin` and `token` rely on is checked."""
+    """Without pins, apps offer nothing and only what `pin` and `token` rely on is checked.
+
+    A tolerant load keeps errors among its `warnings`. It is for advice, and never for serving.
+    """
     document = documents.read(folder, variables)
     settings, report = document.settings, document.report
     supplies: dict[str, servers.Supply] = {}
@@ -106,7 +114,7 @@ def load(
         forbidden.check_apps(document, apps.values())
     if with_pins and with_tests:
         tests.run_tests(document, supplies, compiled_auth, apps)
-    if report.has_errors:
+    if report.has_errors and not tolerant:
         raise PolicyError(report.problems)
     policy = Policy(
         version=_version(folder, compiled),
@@ -122,6 +130,7 @@ def load(
         servers=compiled,
         apps=apps,
         sets=sets,
+        search_model=settings.search_model,
     )
     return Loaded(
         policy,

@@ -48,9 +48,12 @@ class Report:
             path = path[:-1]
         return self.places[path]
 
-    def add(self, path: KeyPath, message: str, severity: str = "error") -> None:
+    def problem(self, path: KeyPath, message: str, severity: str = "error") -> Problem:
         dotted = ".".join(step for step in path if isinstance(step, str))
-        self.problems.add(Problem(self.place_of(path), f"{dotted}: {message}", severity))
+        return Problem(self.place_of(path), f"{dotted}: {message}", severity)
+
+    def add(self, path: KeyPath, message: str, severity: str = "error") -> None:
+        self.problems.add(self.problem(path, message, severity))
 
     def drop(self, path: KeyPath) -> None:
         """Notes that a value was reported and left out, so that its absence is no second error."""

@@ -11,10 +11,12 @@ from gateway.config.oauth import compile_oauth
 from gateway.config.problems import KeyPath, Report
 from gateway.config.settings import PromptSettings, ServerSettings, ToolSettings
 from gateway.config.spelling import Names
+from gateway.policy import rewriting
 from gateway.policy.arguments import ArgumentSchema, compile_schema
-from gateway.policy.snapshot import Launch, Offer, Pin, Server, selected
+from gateway.policy.muting import muted
+from gateway.policy.snapshot import Launch, Offer, Pin, Rewrite, Server, selected
 from gateway.protocol.catalog import Catalog, Kind
-from gateway.protocol.jsontext import JSONObject
+from gateway.protocol.jsontext import JSONObject, member
 
 _DEFAULTS = ToolSettings()
 
@@ -43,6 +45,12 @@ def compile_server(
             for kind, entries in _by_kind(settings).items()
             for own_name, entry in entries.items()
         },
+        rewrites={
+            own_name: Rewrite(entry.name, entry.description, entry.parameters)
+            for own_name, entry in settings.tools.items()
+            if entry.name or entry.description or entry.parameters
+        },
+        require_rewrite=settings.require_rewrite,
         shared=settings.shared,
         pin_version=settings.pin_version,
         timeout=settings.timeout,
@@ -101,6 +109,18 @@ class Supply:
         for kind, entries in _by_kind(self.settings).items():
             for own_name in entries.keys() - self.catalog.of(kind).keys():
                 self._report_unknown(kind, own_name, ("servers", name, f"{kind}s", own_name))
+        for own_name, rewrite in self.server.rewrites.items():
+            if rewrite.parameters and own_name in self.catalog.of(Kind.TOOL):
+                self._check_parameters(own_name, rewrite)
+
+    def _check_parameters(self, tool: str, rewrite: Rewrite) -> None:
+        schema = member(self.catalog.of(Kind.TOOL)[tool], "inputSchema")
+        known = {path for path, _, _ in rewriting.parameters(schema)}
+        for path in rewrite.parameters.keys() - known:
+            self.report.add(
+                ("servers", self.server.name, "tools", tool, "parameters", path),
+                f"The pinned `{tool}` has no such parameter.{Names(known).hint(path)}",
+            )
 
     def select(self, kind: Kind, patterns: list[str], path: KeyPath) -> list[str]:
         """The pinned names that the patterns match. One that matches nothing is a mistake."""
@@ -130,29 +150,36 @@ class Supply:
         return self._offers[kind, name]
 
     def _compile(self, kind: Kind, name: str) -> Offer:
-        server, definition = self.server, self.catalog.of(kind)[name]
-        served, labels = definition, frozenset(self.settings.labels)
+        server, original = self.server, self.catalog.of(kind)[name]
+        served = muted(kind, original) if server.require_rewrite else original
+        labels = frozenset(self.settings.labels)
         if kind in (Kind.TOOL, Kind.PROMPT):
             renamed = _by_kind(self.settings)[kind].get(name, _DEFAULTS).name
-            served = {**definition, "name": renamed or self.settings.prefix + name}
+            served = {**served, "name": renamed or self.settings.prefix + name}
         if kind is not Kind.TOOL:
             return Offer(kind, server.name, name, served, labels, server.timeout)
-        own = self.settings.tools.get(name, _DEFAULTS)
+        schema = _schema(original, served if server.require_rewrite else None)
+        own, read_only = self.settings.tools.get(name, _DEFAULTS), name in self._read_only
+        labels = labels if own.labels is None else frozenset(own.labels)
+        if name in server.rewrites:
+            served = rewriting.rewritten(served, server.rewrites[name])
         return Offer(
             kind,
             server.name,
             name,
-            served,
-            labels if own.labels is None else frozenset(own.labels),
+            rewriting.with_hints(served, read_only, labels),
+            labels,
             own.timeout or server.timeout,
-            read_only=name in self._read_only,
-            pin=canonical.digest([server.launch.pinned(), definition]),
-            schema=_schema(definition),
+            read_only=read_only,
+            pin=canonical.digest([server.launch.pinned(), original]),
+            schema=schema,
             rate_limit=own.rate_limit,
+            original=original,
         )
 
 
-def _schema(tool: JSONObject) -> ArgumentSchema:
-    if tool.get("outputSchema") is not None:
-        compile_schema(tool["outputSchema"])
-    return ArgumentSchema(tool.get("inputSchema"))
+def _schema(tool: JSONObject, muted: JSONObject | None) -> ArgumentSchema:
+    for each in filter(None, (tool, muted)):
+        if each.get("outputSchema") is not None:
+            compile_schema(each["outputSchema"])
+    return ArgumentSchema(tool.get("inputSchema"), muted and muted.get("inputSchema"))

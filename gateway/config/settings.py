@@ -23,6 +23,7 @@ from gateway.config.values import (
     Pause,
     Pointer,
     Ports,
+    Prose,
     PublicUrl,
     RateLimit,
     RedirectUri,
@@ -39,9 +40,6 @@ DEFAULT_PUBLIC_URL = "http://127.0.0.1:8080"
 NOT_ENFORCED = {
     "Settings": {"database"},
     "RoleSettings": {"auditor"},
-    "ServerSettings": {"require_rewrite"},
-    "ToolSettings": {"description", "parameters"},
-    "AppSettings": {"token_budget", "search"},
 }
 # These stay unexpanded until a server is started, so that `check` never resolves a secret.
 LAUNCH_KEYS = frozenset({"command", "args", "cwd", "env", "url", "headers"})
@@ -132,6 +130,8 @@ class PromptSettings(Section):
 
 
 class ToolSettings(PromptSettings):
+    description: Prose | None = key(None, "Served in place of the server's description.")
+    parameters: dict[str, Prose] = key({}, "Their descriptions. A nested one is `outer.inner`.")
     labels: list[str] | None = key(None, "Replace the server's labels for this tool.")
     timeout: Duration | None = key(None, "Replaces the server's timeout for this tool.")
     rate_limit: RateLimit | None = key(None, "Calls of this tool by each caller.")
@@ -184,6 +184,7 @@ class ServerSettings(Section):
     tools: dict[str, ToolSettings] = key({}, "Settings by the server's own tool name.")
     prompts: dict[str, PromptSettings] = key({}, "Settings by the server's own prompt name.")
     prefix: str = key("", "Put before each tool and prompt name that hosts see.")
+    require_rewrite: bool = key(False, "Serve none of its prose. Each tool needs a `description`.")
     may_ask: list[Literal["elicitation", "sampling", "roots"]] = key(
         ["elicitation"], "What it may ask of a host during a call."
     )
@@ -217,6 +218,8 @@ class AppSettings(Section):
     total_rate_limit: RateLimit | None = key(None, "Calls of all callers together.")
     conversation_header: HeaderName | None = key(None, "Tells a `client:` caller's people apart.")
     approval: ApprovalSettings = key({}, "How writes are approved.")
+    token_budget: Annotated[int, Field(ge=1)] | None = key(None, "For its tool definitions.")
+    search: bool = key(False, "Serve `search_tools` and `call_tool` in place of the list.")
 
 
 class ForbidSettings(Section):
@@ -271,6 +274,7 @@ class Settings(Section):
     public_url: PublicUrl = key(DEFAULT_PUBLIC_URL, "Where hosts reach the gateway.")
     private_addresses: list[Address] = key([], "Hosts and networks that outside URLs may name.")
     limits: LimitSettings = key({}, "Sizes past which input is refused.")
+    search_model: str | None = key(None, "Embeddings for search: a hub name, a folder or `none`.")
     auth: AuthSettings = key({}, "Whose tokens are accepted.")
     servers: dict[Name, ServerSettings] = key({}, "The MCP servers behind the gateway.")
     apps: dict[Name, AppSettings] = key({}, "What is served at <public_url>/mcp/<name>.")

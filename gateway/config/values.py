@@ -171,3 +171,6 @@ Pointer = Annotated[
         _shaped(r"/.+", "Write a JSON pointer, as in `/inputSchema/properties/fields/default`.")
     ),
 ]
+Prose = Annotated[
+    str, AfterValidator(_shaped(r"(?s)\s*\S.*", "Write some text, or leave the key out."))
+]

@@ -17,28 +17,13 @@ from gateway.exposure.store import Entry
 from gateway.pipeline import deciders, limits, notices, refusals, touches, wording
 from gateway.pipeline.context import Call, Round, Services, StartOver
 from gateway.policy.arguments import ArgumentSchema
-from gateway.policy.snapshot import RUN_APPROVED
+from gateway.policy.own_tools import RUN_APPROVED, RUN_APPROVED_TOOL
 from gateway.protocol import jsonrpc
 from gateway.protocol.jsonrpc import RpcError
 from gateway.protocol.jsontext import JSONObject
 from gateway.reasons import Reason, Refusal
 from gateway.store.database import StoreError
 
-RUN_APPROVED_TOOL: JSONObject = {
-    "name": RUN_APPROVED,
-    "description": (
-        "Runs a call that was held for approval, exactly as it was approved, and returns its "
-        "result. Use it once the user says that the call is approved. It runs only once: asked "
-        "again, it returns the same result."
-    ),
-    "inputSchema": {
-        "type": "object",
-        "properties": {"id": {"type": "string", "description": "The id of the approval."}},
-        "required": ["id"],
-        "additionalProperties": False,
-    },
-    "annotations": {"readOnlyHint": False, "idempotentHint": True},
-}
 _RUN_APPROVED_SCHEMA = ArgumentSchema(RUN_APPROVED_TOOL["inputSchema"])
 _OWNER = attrgetter("caller", "conversation", "app", "method")
 _JUST_RAN_SECONDS = 3600

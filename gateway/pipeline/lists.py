@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from gateway.pipeline import guarding
-from gateway.pipeline.approval import RUN_APPROVED_TOOL
 from gateway.pipeline.context import Host, Services
+from gateway.policy import own_tools
 from gateway.policy.decision import decide
 from gateway.policy.snapshot import Offer
 from gateway.policy.verdicts import Verdict
@@ -49,11 +49,12 @@ def served(services: Services, host: Host, kind: Kind, names: Iterable[str]) -> 
 async def listing(services: Services, host: Host, kind: Kind) -> JSONObject:
     if kind is Kind.RESOURCE:
         definitions = await _resources(services, host)
+    elif kind is Kind.TOOL:
+        definitions = own_tools.listed(
+            host.app, served(services, host, kind, host.app.offers[kind])
+        )
     else:
-        offers = served(services, host, kind, host.app.offers[kind])
-        definitions = [offer.definition for offer in offers]
-    if kind is Kind.TOOL and host.app.can_ask:
-        definitions.append(RUN_APPROVED_TOOL)
+        definitions = [o.definition for o in served(services, host, kind, host.app.offers[kind])]
     record = host.record("list", method=LISTINGS[kind].method, detail={"count": len(definitions)})
     services.recorder.note(record)
     return {LISTINGS[kind].member: definitions, **UNCACHED}

@@ -4,7 +4,7 @@ from gateway.approvals.tickets import Status, Ticket
 from gateway.notifier import Event
 from gateway.pipeline import wording
 from gateway.pipeline.context import Services
-from gateway.policy.snapshot import RUN_APPROVED
+from gateway.policy.own_tools import RUN_APPROVED
 from gateway.reasons import Reason, Refusal
 
 

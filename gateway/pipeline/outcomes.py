@@ -9,7 +9,7 @@ from gateway.exposure import store as exposure
 from gateway.pipeline import refusals
 from gateway.pipeline.context import Call, Services
 from gateway.protocol.jsonrpc import RpcError
-from gateway.protocol.jsontext import JSONObject
+from gateway.protocol.jsontext import JSONObject, encode
 from gateway.protocol.questions import ROUND_SECONDS
 from gateway.upstream.failures import NotSent, UpstreamError
 
@@ -25,6 +25,7 @@ def settle(services: Services, call: Call, outcome: Outcome, started: float) -> 
     if isinstance(outcome, dict):
         kind = outcome.get("resultType", "complete")
         detail["status"] = "tool_error" if outcome.get("isError") is True else kind
+        detail["bytes"] = len(encode(outcome))
     elif isinstance(outcome, RpcError):
         detail |= {"status": "error", "code": outcome.code}
     else:

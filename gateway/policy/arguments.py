@@ -27,9 +27,10 @@ def compile_schema(schema: Any) -> jsonschema_rs.Validator:
 
 
 class ArgumentSchema:
-    def __init__(self, schema: Any) -> None:
+    def __init__(self, schema: Any, muted: JSONObject | None = None) -> None:
         """Raises ValueError on a schema that would make a host drop the whole list of tools."""
         self._validator = compile_schema(schema)
+        self._muted = None if muted is None else compile_schema(muted)
         if schema.get("type") != "object":
             raise ValueError('its `inputSchema` lacks "type": "object"')
         self._root: JSONObject = schema
@@ -42,32 +43,48 @@ class ArgumentSchema:
         try:
             self._validator.validate(arguments)
         except jsonschema_rs.ValidationError as error:
-            place = "".join(f"/{step}" for step in error.instance_path)
-            return (f"{place}: {error.message}" if place else error.message)[:_LONGEST_MESSAGE]
+            if self._muted is None:
+                return _at(error, error.message)
+            # A message quotes its schema, and the model is not to read the original's text.
+            told = next(self._muted.iter_errors(arguments), None)
+            return _at(told, told.message) if told else _at(error, "it is not an accepted value")
         return self._shape.case_variant(arguments)
 
     def shape_of(self, schemas: list[Any]) -> "_Shape":
         """Shapes are made on demand and shared, since schemas may refer to themselves."""
-        applying: dict[int, JSONObject] = {}
-        while schemas:
-            schema = schemas.pop()
-            if isinstance(schema, dict) and id(schema) not in applying:
-                applying[id(schema)] = schema
-                schemas.extend(self._also_applying(schema))
-        key = tuple(sorted(applying))
+        found = applying(self._root, schemas)
+        key = tuple(sorted(map(id, found)))
         if key not in self._shapes:
-            self._shapes[key] = _Shape(self, list(applying.values()))
+            self._shapes[key] = _Shape(self, found)
         return self._shapes[key]
 
-    def _also_applying(self, schema: JSONObject) -> Iterator[Any]:
-        yield from _under(schema, "allOf", "anyOf", "oneOf", "if", "then", "else")
-        yield from member(schema, "dependentSchemas").values()
-        reference = schema.get("$ref")
-        if isinstance(reference, str) and reference.startswith("#"):
-            target = self._root
-            for step in reference.split("/")[1:]:
-                target = member(target, unquote(step).replace("~1", "/").replace("~0", "~"))
-            yield target
+
+def _at(error: jsonschema_rs.ValidationError, message: str) -> str:
+    place = "".join(f"/{step}" for step in error.instance_path)
+    return (f"{place}: {message}" if place else message)[:_LONGEST_MESSAGE]
+
+
+def applying(root: JSONObject, schemas: list[Any]) -> list[JSONObject]:
+    """These schemas, and all that they bring to bear on the same value."""
+    found: dict[int, JSONObject] = {}
+    waiting = list(schemas)
+    while waiting:
+        schema = waiting.pop()
+        if isinstance(schema, dict) and id(schema) not in found:
+            found[id(schema)] = schema
+            waiting.extend(_also_applying(root, schema))
+    return list(found.values())
+
+
+def _also_applying(root: JSONObject, schema: JSONObject) -> Iterator[Any]:
+    yield from _under(schema, "allOf", "anyOf", "oneOf", "if", "then", "else")
+    yield from member(schema, "dependentSchemas").values()
+    reference = schema.get("$ref")
+    if isinstance(reference, str) and reference.startswith("#"):
+        target = root
+        for step in reference.split("/")[1:]:
+            target = member(target, unquote(step).replace("~1", "/").replace("~0", "~"))
+        yield target
 
 
 class _Shape:

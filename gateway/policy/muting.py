@@ -1,0 +1,96 @@
+"""A definition without its server's prose, for `require_rewrite`.
+
+It is rebuilt from known fields, since any other could hold a sentence. Of the server's text only
+single words remain, such as parameter names. A muted schema accepts all that the original does.
+"""
+
+import re
+from typing import Any
+
+from gateway.protocol.catalog import LISTINGS, Kind
+from gateway.protocol.jsontext import JSONObject, member
+
+_WORD = re.compile(r"[\w$#@:/.+*\[\]-]{0,64}", re.ASCII)
+_HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
+_VALUES = frozenset(
+    """$schema $ref $id $anchor type enum const default format required minimum maximum
+    exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength minItems maxItems uniqueItems
+    minProperties maxProperties x-mcp-header""".split()  # noqa: SIM905
+)
+_SCHEMAS = frozenset({"items", "prefixItems", "additionalProperties", "allOf", "anyOf", "oneOf"})
+_NAMED_SCHEMAS = frozenset({"properties", "$defs", "definitions"})
+
+
+def muted(kind: Kind, definition: JSONObject) -> JSONObject:
+    """Raises ValueError when a name that callers must know is itself prose."""
+    if kind is Kind.DOCUMENT:
+        return definition
+    if kind is Kind.TOOL:
+        return _tool(definition)
+    address = definition[LISTINGS[kind].key]
+    if kind is not Kind.PROMPT:
+        return {LISTINGS[kind].key: address, "name": address, **_words(definition, "mimeType")}
+    arguments = definition.get("arguments")
+    return {
+        "name": address,
+        "arguments": [
+            {"name": _name(each.get("name")), **_words(each, "required")}
+            for each in (arguments if isinstance(arguments, list) else ())
+            if isinstance(each, dict)
+        ],
+    }
+
+
+def _tool(tool: JSONObject) -> JSONObject:
+    meta = member(tool, "_meta")
+    ui = _words(member(meta, "ui"), "resourceUri", "visibility")
+    parts = {
+        "inputSchema": _schema(member(tool, "inputSchema")),
+        "outputSchema": _schema(member(tool, "outputSchema")),
+        "annotations": {
+            hint: value
+            for hint, value in member(tool, "annotations").items()
+            if hint in _HINTS and isinstance(value, bool)
+        },
+        "execution": _words(member(tool, "execution"), "taskSupport"),
+        "_meta": _words(meta, "ui/resourceUri") | ({"ui": ui} if ui else {}),
+    }
+    return {"name": tool["name"], **{key: part for key, part in parts.items() if part}}
+
+
+def _schema(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [_schema(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema is not False
+    kept: JSONObject = {}
+    for keyword, value in schema.items():
+        if keyword in _NAMED_SCHEMAS and isinstance(value, dict):
+            kept[keyword] = {_name(name): _schema(each) for name, each in value.items()}
+        elif keyword in _SCHEMAS:
+            # Branches that differed only in their prose are now alike, and two may match.
+            kept["anyOf" if keyword == "oneOf" else keyword] = _schema(value)
+        elif keyword in _VALUES and _is_plain(value):
+            kept[keyword] = value
+    if "patternProperties" in schema:
+        kept.pop("additionalProperties", None)
+    return kept
+
+
+def _words(source: JSONObject, *keys: str) -> JSONObject:
+    return {key: source[key] for key in keys if key in source and _is_plain(source[key])}
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether it is a number, a flag or one word, or a list of such."""
+    items = value if isinstance(value, list) else [value]
+    return all(
+        _WORD.fullmatch(item) if isinstance(item, str) else not isinstance(item, dict | list)
+        for item in items
+    )
+
+
+def _name(name: Any) -> str:
+    if not (isinstance(name, str) and _WORD.fullmatch(name)):
+        raise ValueError("a parameter's name is more than one word, and `require_rewrite` is set")
+    return name
