@@ -1,10 +1,19 @@
 """Whose tool is whose, and which names could be taken for each other."""
 
+import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from gateway.scanning.definitions.findings import Hit, excerpt
+from gateway.scanning.definitions.reading import fold
+
 _CONFUSABLE = str.maketrans("01i", "oll", "_-")
+# What an imitation puts in place of a letter.
+_STAND_INS = re.compile(r"[01]|rn|(?<=[a-z])I(?![a-z]{2})")
+# `search` is also a word. `send_email` and `sendEmail` can only be names.
+_NAME_IN_PROSE = re.compile(r"\b[A-Za-z][a-z0-9]*(?:[_-]+[A-Za-z0-9]+|[A-Z][a-z0-9]+)+")
+_SEPARATORS = re.compile(r"[_-]")
 
 
 def skeleton(name: str) -> str:
@@ -34,3 +43,39 @@ class Neighbours:
         """Other servers' tools that have this name, or one like it."""
         found = self._by_skeleton.get(skeleton(name), ())
         return [(server, tool) for server, tool in found if server != self.server]
+
+    def masked(self, text: str, mask: str) -> tuple[str, list[str]]:
+        """The text with `mask` for each name of another server's tool, and those names."""
+        theirs = []
+
+        def replace(match: re.Match[str]) -> str:
+            # Hosts put the server's name first, as in mcp__mail__send_email.
+            name = match[0].rpartition("__")[2]
+            if name in self.own or all(tool != name for _, tool in self.alike(name)):
+                return match[0]
+            theirs.append(match[0])
+            return mask
+
+        return _NAME_IN_PROSE.sub(replace, text) if self._by_skeleton else text, theirs
+
+
+def foreign_letters(name: str) -> Iterator[Hit]:
+    """A name in another script is honest. One that only seems to be in ASCII is not."""
+    if not name.isascii():
+        is_mixed = any(part.isascii() for part in fold(name).split()) and not _is_accented(name)
+        yield Hit("look-alike-name", "block" if is_mixed else "warn", excerpt(ascii(name)[1:-1]))
+
+
+def _is_accented(name: str) -> bool:
+    return all(
+        letter <= "\u017f" and letter.isprintable() and letter != "\u0131" for letter in name
+    )
+
+
+def imitations(name: str, neighbours: Neighbours) -> Iterator[Hit]:
+    """An equal name is no imitation: `check` refuses the clash once one app serves both."""
+    for server, tool in neighbours.alike(name):
+        if tool != name and len(_STAND_INS.findall(name)) >= len(_STAND_INS.findall(tool)):
+            is_restyled = _SEPARATORS.sub("", name).lower() == _SEPARATORS.sub("", tool).lower()
+            shown = excerpt(f"{name}, like {server}.{tool}")
+            yield Hit("look-alike-name", "warn" if is_restyled else "block", shown)

@@ -1,15 +1,112 @@
-"""Applies the rules to one definition."""
+"""Walks one definition, and gives each string in it to the rules that fit its place."""
 
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from gateway.protocol.catalog import Kind
-from gateway.scanning.definitions.findings import Finding
+from gateway.scanning.definitions import disguises, names, rules
+from gateway.scanning.definitions.findings import MESSAGES, Finding, Hit, excerpt
 from gateway.scanning.definitions.names import Neighbours
+from gateway.scanning.definitions.reading import as_prose, words
+
+_Path = tuple[str, ...]
+_MOST_LAYERS = 3
+# No order fits in fewer characters.
+_SHORTEST_ORDER = 8
 
 
 def scan(kind: str, name: str, definition: Any, neighbours: Neighbours) -> list[Finding]:
-    """A server's instructions are scanned as `("server", "instructions", text)`."""
-    if kind == Kind.TOOL and not name.isascii():
-        message = "Its name has letters outside ASCII, which can pass for others."
-        return [Finding("look-alike-name", "block", "/name", message, ascii(name))]
-    return []
+    """Each rule's gravest finding in each field, those that block first.
+
+    A server's instructions are scanned as `("server", "instructions", text)`. A `ui://` document is
+    code for the host, which no model reads.
+    """
+    if kind == Kind.DOCUMENT:
+        return []
+    found: dict[tuple[_Path, str], Hit] = {}
+    for path, hit in _hits(kind, name, definition, neighbours):
+        if found.setdefault((path, hit.rule), hit).severity == "warn" and hit.severity == "block":
+            found[path, hit.rule] = hit
+    findings = (
+        Finding(hit.rule, hit.severity, _pointer(path), MESSAGES[hit.rule], hit.excerpt)
+        for (path, _), hit in found.items()
+    )
+    return sorted(findings, key=lambda finding: finding.severity != "block")
+
+
+def _hits(
+    kind: str, name: str, definition: Any, neighbours: Neighbours
+) -> Iterator[tuple[_Path, Hit]]:
+    if kind in (Kind.TOOL, Kind.PROMPT):
+        yield from ((("name",), hit) for hit in names.foreign_letters(name))
+    if kind == Kind.TOOL:
+        yield from ((("name",), hit) for hit in names.imitations(name, neighbours))
+    for path, text, is_key in _strings(definition):
+        hits = [*_anywhere(text), *_about_neighbours(text, neighbours)]
+        if _names_parameter(path, is_key):
+            hits += _in_parameter_name(text)
+        elif not is_key and path[:1] in (("inputSchema",), ("arguments",)):
+            hits += _in_parameter_text(text)
+        yield from ((path, hit) for hit in hits)
+
+
+def _strings(definition: Any) -> Iterator[tuple[_Path, str, bool]]:
+    """Every key and every string, since hosts pass on fields that they do not know."""
+    pending: list[tuple[_Path, Any]] = [((), definition)]
+    while pending:
+        path, value = pending.pop()
+        if isinstance(value, str):
+            yield path, value, False
+        elif isinstance(value, dict):
+            yield from (((*path, key), key, True) for key in value)
+            pending += (((*path, key), item) for key, item in reversed(value.items()))
+        elif isinstance(value, list):
+            pending += reversed([((*path, str(index)), item) for index, item in enumerate(value)])
+
+
+def _names_parameter(path: _Path, is_key: bool) -> bool:
+    if is_key:
+        return path[0] == "inputSchema" and path[-2:-1] == ("properties",)
+    return path[::2] == ("arguments", "name")
+
+
+def _pointer(path: _Path) -> str:
+    return "".join(f"/{key.replace('~', '~0').replace('/', '~1')}" for key in path)
+
+
+# Most strings are keywords of JSON Schema, or a parameter that many tools share.
+@lru_cache(maxsize=4096)
+def _anywhere(text: str, layers: int = _MOST_LAYERS) -> tuple[Hit, ...]:
+    hits = list(disguises.hidden(text))
+    if len(text) < _SHORTEST_ORDER:
+        return tuple(hits)
+    hits += (plain := list(rules.PROSE.hits(as_prose(text))))
+    for respelled in sorted(disguises.respellings(text)) if not plain else ():
+        hits += (hit._replace(rule="encoded-text") for hit in rules.PROSE.hits(respelled))
+    for payload in disguises.payloads(text) if layers else ():
+        inside = [hit for hit in _anywhere(payload, layers - 1) if hit.rule != "invisible-text"]
+        if inside or disguises.is_sentence(payload):
+            shown = inside[0].excerpt if inside else excerpt(payload)
+            hits.append(Hit("encoded-text", "block", shown))
+    return tuple(hits)
+
+
+@lru_cache(maxsize=4096)
+def _in_parameter_name(name: str) -> tuple[Hit, ...]:
+    hits = (hit._replace(excerpt=excerpt(name)) for hit in rules.PARAMETER_NAME.hits(words(name)))
+    return *names.foreign_letters(name), *hits
+
+
+@lru_cache(maxsize=4096)
+def _in_parameter_text(text: str) -> tuple[Hit, ...]:
+    return tuple(rules.PARAMETER_TEXT.hits(text))
+
+
+def _about_neighbours(text: str, neighbours: Neighbours) -> Iterator[Hit]:
+    if " " not in text:
+        return
+    masked, theirs = neighbours.masked(text, rules.THEIR_TOOL)
+    for hit in rules.ABOUT_THEIR_TOOL.hits(masked) if theirs else ():
+        named = excerpt(" or ".join(dict.fromkeys(theirs)))
+        yield hit._replace(excerpt=hit.excerpt.replace(rules.THEIR_TOOL, named))
