@@ -1,12 +1,12 @@
 import asyncio
-import json
-from collections import Counter
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
 import click
 
 from gateway.audit.records import Record
+from gateway.cli import pinreport
 from gateway.cli.access import Surveyor
 from gateway.cli.books import open_books, operator, typed_text
 from gateway.cli.common import (
@@ -24,16 +24,14 @@ from gateway.config.credentials import Credentials
 from gateway.config.loader import Loaded
 from gateway.config.problems import PolicyError
 from gateway.config.values import redirect_uri
-from gateway.pins import worddiff
-from gateway.pins.changes import SERVER, Change
-from gateway.pins.review import Gain, Pointers, Review
+from gateway.errors import GatewayError, nearest
+from gateway.pins.review import Review
+from gateway.pins.screening import Outcome, definitions
 from gateway.policy.snapshot import Server
 from gateway.protocol.catalog import Catalog, Kind
-from gateway.text import counted
+from gateway.scanning.definitions import Neighbours
 from gateway.upstream.failures import UpstreamError
 from gateway.upstream.survey import survey_each
-
-_COLOURS = {"same": None, "removed": "red", "added": "green"}
 
 
 @click.command()
@@ -43,6 +41,13 @@ _COLOURS = {"same": None, "removed": "red", "added": "green"}
 @click.argument("names", metavar="[SERVER]...", nargs=-1)
 @click.option("--yes", "-y", is_flag=True, help="Pin without asking.")
 @click.option("--check", is_flag=True, help="Write nothing, and exit 1 if anything differs.")
+@click.option(
+    "--accept",
+    "labels",
+    multiple=True,
+    metavar="SERVER.TOOL",
+    help="Pin this although the scanner blocks it. Also SERVER.KIND:NAME. Repeatable.",
+)
 @click.option(
     "--as",
     "person",
@@ -60,16 +65,19 @@ def pin(
     names: tuple[str, ...],
     yes: bool,
     check: bool,
+    labels: tuple[str, ...],
     as_json: bool,
     person: str | None,
     redirect_uri: str | None,
 ) -> None:
     """Ask servers for their definitions, show what is new or changed, and pin it."""
-    if check and yes:
-        raise click.UsageError("--check writes nothing, so it does not go with --yes.")
+    if check and (yes or labels):
+        raise click.UsageError(
+            "--check writes nothing, so it goes with neither --yes nor --accept."
+        )
     workspace = Workspace.current()
     loaded = workspace.load(with_pins=False)
-    for name in names:
+    for name in (*names, *(label.partition(".")[0] for label in labels)):
         require_known("server", name, loaded.policy.servers)
     servers = [
         replace(server, pin=pinfile.read(workspace.policies, name))
@@ -78,7 +86,17 @@ def pin(
     ]
     surveyor = Surveyor(loaded, workspace.state, person, redirect_uri)
     first = _ask(loaded, surveyor, [server.name for server in servers])
-    reviews = [Review(s, live) for s in servers if isinstance(live := first[s.name], Catalog)]
+    live = {name: answer for name, answer in first.items() if isinstance(answer, Catalog)}
+    neighbours = _neighbours(workspace, loaded, live)
+    reviews = [
+        _review(server, live[server.name], neighbours[server.name], labels)
+        for server in servers
+        if server.name in live
+    ]
+    # A server that is down has its own complaint.
+    _check_labels([x for x in labels if x.partition(".")[0] not in first.keys() - live], reviews)
+    if yes:
+        _check_seen(reviews)
     # A second start shows which values vary by themselves.
     second = _ask(loaded, surveyor, [review.server.name for review in reviews if review.is_needed])
 
@@ -92,16 +110,63 @@ def pin(
         again = second.get(name)
         varying = review.varying(again) if isinstance(again, Catalog) else {}
         if not as_json:
-            _show(review, gains, varying)
+            pinreport.show(review, gains, varying)
         status = "differs" if review.is_needed else "unchanged"
         if review.is_needed and not check and (yes or (not as_json and confirm(f"Pin {name}?"))):
             _write(workspace, review, as_json)
             status = "pinned"
-        report[name] = _as_json(review, status, gains, varying)
+        report[name] = pinreport.as_json(review, status, gains, varying)
     if as_json:
         print_json({"servers": report})
     statuses = {entry["status"] for entry in report.values()}
-    raise SystemExit(1 if "differs" in statuses else 2 if "unavailable" in statuses else 0)
+    has_finding = "differs" in statuses or any(r.newly(Outcome.WITHHELD) for r in reviews)
+    raise SystemExit(1 if has_finding else 2 if "unavailable" in statuses else 0)
+
+
+def _neighbours(
+    workspace: Workspace, loaded: Loaded, live: dict[str, Catalog]
+) -> dict[str, Neighbours]:
+    """A server that was not asked is known by its pin. `check` reports a damaged one."""
+    catalogs = dict(live)
+    for name in loaded.policy.servers.keys() - live.keys():
+        with suppress(pinfile.Damaged):
+            if pinned := pinfile.read(workspace.policies, name):
+                catalogs[name] = pinned.catalog
+    return Neighbours.each({name: catalogs[name].of(Kind.TOOL) for name in sorted(catalogs)})
+
+
+def _review(
+    server: Server, live: Catalog, neighbours: Neighbours, labels: tuple[str, ...]
+) -> Review:
+    named = (key for key in definitions(live) if pinfile.label(server.name, *key) in labels)
+    return Review(server, live, neighbours, frozenset(named))
+
+
+def _check_labels(labels: list[str], reviews: list[Review]) -> None:
+    blocked = {
+        pinfile.label(review.server.name, *key)
+        for review in reviews
+        for key in (*review.screened, *review.accepted().accepted)
+        if review.outcome(key) is not Outcome.WARNED
+    }
+    for label in labels:
+        if label not in blocked:
+            hint = nearest(label, blocked) or " `gateway pin --check` prints each name to accept."
+            raise GatewayError(
+                f"`{label}` names nothing that the scanner blocks in the servers asked.{hint}"
+            )
+
+
+def _check_seen(reviews: list[Review]) -> None:
+    """A server must not swap the text between the run that shows it and the one that accepts it."""
+    for review in reviews:
+        for key in review.newly(Outcome.ACCEPTED):
+            seen = review.before.withheld.get(key)
+            if seen and seen.sha256 != review.screened[key].flagged.sha256:
+                raise GatewayError(
+                    f"`{pinfile.label(review.server.name, *key)}` has changed since it was "
+                    "withheld. Leave out --yes, to read it before you accept it."
+                )
 
 
 def _ask(
@@ -130,83 +195,13 @@ def _write(workspace: Workspace, review: Review, quietly: bool) -> None:
         if waiver := review.server.launch.waiver:
             detail["unsandboxed"] = {name: waiver}
         ledger.records.append(Record(kind="policy", server=name, detail=detail))
+        for outcome in (Outcome.WITHHELD, Outcome.ACCEPTED):
+            for kind, own_name in review.newly(outcome):
+                flagged = asdict(review.screened[kind, own_name].flagged)
+                detail = {"event": outcome, "by": operator(), "kind": kind, **flagged}
+                ledger.records.append(
+                    Record(kind="policy", server=name, tool=own_name, detail=detail)
+                )
         path = pinfile.write(workspace.policies, name, review.accepted())
     if not quietly:
         say(f"Wrote {path}.")
-
-
-def _show(review: Review, gains: list[Gain], varying: Pointers) -> None:
-    server = review.server
-    if not review.is_needed:
-        say(f"{server.name}: matches its pin.")
-        return
-    tally = Counter(
-        (change.verb, change.kind) for change in review.changes if change.kind != SERVER
-    )
-    parts = [counted(number, f"{verb} {kind}") for (verb, kind), number in tally.items()]
-    state = "differs from its pin" if server.pin else "is not pinned yet"
-    say(f"{server.name} {state}{': ' if parts else ''}{', '.join(parts)}", bold=True)
-    gain_of = {gain.tool: gain for gain in gains}
-    for change in review.changes:
-        show_change(change, gain_of.get(change.name) if change.kind == Kind.TOOL else None)
-    # Last, so that it stands right above the question, and also when only the code has changed.
-    for uri, csp in _csps(review).items():
-        stated = ", ".join(json.dumps(each) for each in csp) or "none, so hosts allow no connection"
-        say(f"  csp of {uri}: {stated}", fg="yellow", bold=True)
-    for caution in review.cautions():
-        say(f"  {caution}", fg="yellow")
-    if varying:
-        say("  These values differ from one start to the next, and will be held as drift.")
-    elif varying := review.perhaps_varying():
-        say("  Do these values only vary with the machine, such as with its time zone?")
-    if varying:
-        _show_ignore_drift(server, varying)
-
-
-def _csps(review: Review) -> dict[str, list[Any]]:
-    documents = review.live.of(Kind.DOCUMENT)
-    return {c.name: review.csp(c.name) for c in review.changes if c.name in documents}
-
-
-def show_change(change: Change, gain: Gain | None = None) -> None:
-    note = ""
-    if gain is not None:
-        served = f"gained by {', '.join(gain.apps)}" if gain.apps else "in no app"
-        note = f" ({'read-only' if gain.read_only else 'a write'}; {served})"
-    say(f"  {change.verb} {change.kind} {change.name}{note}", fg="cyan")
-    for pointer, pieces in worddiff.lines(change):
-        words = (click.style(worddiff.mark(piece), fg=_COLOURS[piece[0]]) for piece in pieces)
-        click.echo(f"    {pointer + ': ' if pointer else ''}{''.join(words)}")
-
-
-def _show_ignore_drift(server: Server, varying: Pointers) -> None:
-    """Offers only the keys that the policy lacks, since a repeated key would not load."""
-    blocks: dict[str, list[str]] = {}
-    kinds_set = {kind for kind, _ in server.ignore_drift}
-    for (kind, name), pointers in varying.items():
-        setting = f"ignore_drift: {json.dumps(pointers, ensure_ascii=False)}".replace("${", "$${")
-        entry = f"      {json.dumps(name, ensure_ascii=False)}: {{{setting}}}"
-        if (kind, name) in server.ignore_drift:
-            blocks[f".{kind}s.{name}"] = [f"        {setting}"]
-        elif kind in kinds_set:
-            blocks.setdefault(f".{kind}s", []).append(entry)
-        else:
-            block = blocks.setdefault("", [])
-            block += [entry] if f"    {kind}s:" in block else [f"    {kind}s:", entry]
-    for place, block in blocks.items():
-        say(f"  To serve the pinned value and not compare it, set in servers.{server.name}{place}:")
-        for line in block:
-            say(line)
-
-
-def _as_json(review: Review, status: str, gains: list[Gain], varying: Pointers) -> dict[str, Any]:
-    return {
-        "status": status,
-        "changes": [
-            {"kind": c.kind, "name": c.name, "change": c.verb, "diff": worddiff.plain(c)}
-            for c in review.changes
-        ],
-        "csp": _csps(review),
-        "new_tools": [asdict(gain) for gain in gains],
-        "varying": [{"kind": k, "name": n, "ignore_drift": p} for (k, n), p in varying.items()],
-    }

@@ -1,6 +1,7 @@
 """`pins/<server>.json`: a server's reviewed definitions, written to be read in a pull request."""
 
 import json
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from gateway.errors import GatewayError
 from gateway.policy.snapshot import Flagged, Pin
 from gateway.protocol import jsontext
 from gateway.protocol.catalog import LISTINGS, Catalog, Kind
-from gateway.text import escape_invisible
+from gateway.text import escape_invisible, visible
 
 FORMAT = 1
 
@@ -48,6 +49,17 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 
 def path_of(policies: Path, server: str) -> Path:
     return policies / "pins" / f"{server}.json"
+
+
+def label(server: str, kind: str, name: str) -> str:
+    """How `--accept` names a definition. It can be typed, and no two share one."""
+    is_bare = kind == Kind.TOOL and ":" not in name
+    spelled = visible(name.replace("<", "<U+003C>").replace("\\", "<U+005C>"))
+    return f"{server}.{spelled}" if is_bare else f"{server}.{kind}:{spelled}"
+
+
+def accept_command(server: str, kind: str, name: str) -> str:
+    return f"gateway pin {server} --accept {shlex.quote(label(server, kind, name))}"
 
 
 def read(policies: Path, server: str) -> Pin | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gateway import canonical
-from gateway.config import launchers
+from gateway.config import launchers, pinfile
 from gateway.config.grants import compile_grants
 from gateway.config.oauth import compile_oauth
 from gateway.config.problems import KeyPath, Report
@@ -134,7 +134,16 @@ class Supply:
         return sorted(chosen)
 
     def _report_unknown(self, kind: Kind, name: str, path: KeyPath) -> None:
-        server = self.server.name
+        server, withheld = self.server.name, self.server.pin.withheld if self.server.pin else {}
+        if blocked := selected([name], [own for its_kind, own in withheld if its_kind == kind]):
+            own = min(blocked)
+            self.report.add(
+                path,
+                f"The {kind} `{own}` of `{server}` is withheld from its pin, for "
+                f"{', '.join(withheld[kind, own].rules)}. Remove it here, or review it with "
+                f"`{pinfile.accept_command(server, kind, own)}`.",
+            )
+            return
         hint = self._names[kind].hint(name) or f" If it is new, run `gateway pin {server}`."
         self.report.add(path, f"`{name}` matches no pinned {kind} of `{server}`.{hint}")
 

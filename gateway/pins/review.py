@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from gateway.pins import changes
+from gateway.pins import changes, screening
 from gateway.pins.changes import SERVER, Change, Difference
+from gateway.pins.screening import Key, Outcome, Screened
 from gateway.policy.snapshot import App, Pin, Server, selected
 from gateway.protocol.catalog import Catalog, Kind
 from gateway.protocol.jsontext import member
 from gateway.redaction import MARKER
+from gateway.scanning.definitions import Neighbours
 
 # JSON pointers, by kind and name.
 Pointers = dict[tuple[str, str], list[str]]
@@ -35,6 +37,9 @@ class Gain:
 class Review:
     server: Server
     live: Catalog
+    neighbours: Neighbours = field(default_factory=Neighbours)
+    # What the reviewer lets in by name, whatever the scanner finds.
+    accepting: frozenset[Key] = frozenset()
 
     @cached_property
     def changes(self) -> list[Change]:
@@ -45,24 +50,63 @@ class Review:
         return changes.compare_launch(self.server) + found
 
     @cached_property
-    def _drift(self) -> list[Change]:
+    def _differences(self) -> list[Change]:
         return changes.compare(self.server, self._pinned, self.live)
+
+    @cached_property
+    def _drift(self) -> list[Change]:
+        """A version that is on record as withheld is no news."""
+        return [c for c in self._differences if not self.is_known((c.kind, c.name))]
+
+    @cached_property
+    def before(self) -> Pin:
+        return self.server.pin or Pin({}, Catalog())
 
     @property
     def _pinned(self) -> Catalog:
-        return self.server.pin.catalog if self.server.pin else Catalog()
+        return self.before.catalog
 
-    @property
+    @cached_property
+    def _proposed(self) -> Catalog:
+        return changes.accept(self.server, self._pinned, self.live)
+
+    @cached_property
+    def screened(self) -> dict[Key, Screened]:
+        changed = {(change.kind, change.name) for change in self._differences}
+        return screening.screen(self._proposed, changed, self.accepting, self.neighbours)
+
+    def outcome(self, key: Key) -> Outcome | None:
+        return self.screened[key].outcome if key in self.screened else None
+
+    def is_known(self, key: Key) -> bool:
+        """Whether the pin records this very version as withheld, or as accepted."""
+        if self.outcome(key) not in (Outcome.WITHHELD, Outcome.ACCEPTED):
+            return False
+        is_withheld = self.outcome(key) is Outcome.WITHHELD
+        recorded = (self.before.withheld if is_withheld else self.before.accepted).get(key)
+        return recorded is not None and recorded.sha256 == self.screened[key].flagged.sha256
+
+    def newly(self, outcome: Outcome) -> list[Key]:
+        return [k for k in self.screened if self.outcome(k) is outcome and not self.is_known(k)]
+
+    def withdrawn(self) -> list[Key]:
+        """What was withheld, and is gone or back to its pinned text."""
+        left = self.before.withheld.keys() - self.accepted().withheld.keys()
+        return sorted(left - {(change.kind, change.name) for change in self.changes})
+
+    @cached_property
     def is_needed(self) -> bool:
-        return self.server.pin is None or bool(self.changes)
+        news = self.changes or self.withdrawn() or self.newly(Outcome.ACCEPTED)
+        return self.server.pin is None or bool(news)
 
     def accepted(self) -> Pin:
-        return Pin(
-            self.server.launch.pinned(), changes.accept(self.server, self._pinned, self.live)
-        )
+        """The pin to write. Nothing that the scanner blocks gets past this, unless by name."""
+        proposed = Pin(self.server.launch.pinned(), self._proposed)
+        return screening.gated(self.before, proposed, self.screened, self.live.entries)
 
     def gains(self, apps: Collection[App]) -> list[Gain]:
         new = {c.name for c in self.changes if c.kind == Kind.TOOL and c.verb == "new"}
+        new = {name for name in new if self.outcome((Kind.TOOL, name)) is not Outcome.WITHHELD}
         read_only = selected(self.server.read_only, new)
         served = {a.name: selected(a.tool_patterns.get(self.server.name, ()), new) for a in apps}
         return [
@@ -105,7 +149,8 @@ class Review:
                 for difference in change.differences
                 if difference.is_replacement
             ]
-            if needed and change.kind in (Kind.TOOL, Kind.PROMPT):
+            is_withheld = self.outcome((change.kind, change.name)) is Outcome.WITHHELD
+            if needed and change.kind in (Kind.TOOL, Kind.PROMPT) and not is_withheld:
                 had = self.server.ignore_drift.get((Kind(change.kind), change.name), ())
                 pointers[change.kind, change.name] = list(dict.fromkeys([*had, *needed]))
         return pointers
