@@ -11,14 +11,23 @@ from gateway.curation.lint import Note, Scope, draft, review
 from gateway.curation.lint.notes import Rule
 from gateway.errors import GatewayError
 from gateway.protocol.catalog import Kind
+from gateway.scanning.definitions.findings import MESSAGES
 from gateway.text import counted
 
 
 @click.command()
 @folder_options
 @json_option
-@click.option("--server", "servers", multiple=True, metavar="NAME", help="Only this one's.")
-@click.option("--ignore", multiple=True, metavar="RULE", help="Leave out this rule's warnings.")
+@click.option(
+    "--server", "servers", multiple=True, metavar="NAME", help="Only this server's findings."
+)
+@click.option(
+    "--ignore",
+    multiple=True,
+    type=click.Choice([*map(str, Rule), *MESSAGES]),
+    metavar="RULE",
+    help="Leave out this rule's warnings.",
+)
 @click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")
 @click.option("--draft", "as_draft", is_flag=True, help="Print YAML to fill in, for rewrites.")
 @click.argument("apps", nargs=-1, metavar="[APP]...")

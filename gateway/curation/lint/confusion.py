@@ -4,7 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gateway.search.words import terms
+from gateway.curation.lint.prose import terms
 
 # The share of words that two summaries must have in common, when neither, one or both tools
 # have a word in name and summary that the other's name lacks.

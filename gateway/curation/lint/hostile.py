@@ -5,9 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from gateway.curation.lint.notes import Note, Scope
+from gateway.pins.screening import definitions
 from gateway.policy.snapshot import Pin, Server, selected
 from gateway.protocol.catalog import Kind
 from gateway.scanning.definitions import Neighbours, scan
+from gateway.scanning.definitions.findings import MESSAGES
 
 
 def check(scope: Scope) -> Iterator[Note]:
@@ -34,29 +36,26 @@ def _within(scope: Scope, server: str, notes: list[Note]) -> list[Note]:
 
 
 def _withheld(server: str, pin: Pin) -> Iterator[Note]:
-    message = f"It is kept out of the pins. `gateway pin {server}` shows why, and how to accept it."
+    cure = f"`gateway pin {server}` shows this version, which it kept out, and how to accept it."
     for (kind, name), flagged in pin.withheld.items():
         for rule in flagged.rules:
-            yield Note(server, name, rule, "block", message, kind)
+            yield Note(server, name, rule, "block", f"{MESSAGES.get(rule, rule)} {cure}", kind)
 
 
 def _pinned(server: str, pin: Pin, neighbours: Neighbours) -> Iterator[Note]:
-    catalog = pin.catalog
-    entries: list[tuple[str, str, Any]] = [
-        (kind, name, each) for kind in Kind for name, each in catalog.of(kind).items()
-    ]
-    if catalog.instructions:
-        entries.append(("server", "instructions", catalog.instructions))
-    for kind, name, definition in entries:
+    for (kind, name), definition in definitions(pin.catalog).items():
         yield from _scanned(server, pin, kind, name, definition, neighbours)
 
 
 def _rewritten(server: Server, pin: Pin) -> Iterator[Note]:
     """Without neighbours: the template asks a rewrite to name other tools, of any server."""
     for name, rewrite in server.rewrites.items():
-        ours = {"description": rewrite.description or "", "parameters": dict(rewrite.parameters)}
+        described = {path: {"description": text} for path, text in rewrite.parameters.items()}
+        ours = {"description": rewrite.description, "inputSchema": {"properties": described}}
         for note in _scanned(server.name, pin, Kind.TOOL, name, ours, Neighbours()):
-            yield replace(note, message=f"In the rewrite: {note.message}")
+            # The names in it are the server's, and were scanned with its pin.
+            if note.pointer.endswith("/description"):
+                yield replace(note, message=f"{note.message} This is in the policy's rewrite.")
 
 
 def _scanned(

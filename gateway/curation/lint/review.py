@@ -8,6 +8,7 @@ from gateway.curation.lint import confusion, hostile, template
 from gateway.curation.lint.mentions import Directory, Mention, Reach, mentions_in
 from gateway.curation.lint.notes import Note, Rule, Scope, warning
 from gateway.curation.lint.prose import Prose, prose_of
+from gateway.pins.screening import INSTRUCTIONS
 from gateway.policy.snapshot import App, Offer, Policy, Rewrite
 from gateway.protocol.catalog import Kind
 
@@ -66,13 +67,14 @@ def _unexposed(served: list[_Reading], reach: Reach) -> Iterator[Note]:
 
 
 def _unexposed_by_instructions(policy: Policy, app: App, reach: Reach) -> Iterator[Note]:
+    kind, part = INSTRUCTIONS
     for name in app.servers & policy.servers.keys():
         pin = policy.servers[name].pin
         text = pin and pin.catalog.instructions
         if text and text in (app.instructions or ""):
             message = reach.complaint(name, dict.fromkeys(mentions_in(text), True), ())
             if message:
-                yield Note(name, "instructions", Rule.UNEXPOSED_MENTION, "warn", message, "server")
+                yield Note(name, part, Rule.UNEXPOSED_MENTION, "warn", message, kind)
 
 
 def _confusable(served: list[_Reading], servers: set[str]) -> Iterator[Note]:
