@@ -4,7 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gateway.curation.lint.prose import terms
+from gateway.search.words import terms
 
 # The share of words that two summaries must have in common, when neither, one or both tools
 # have a word in name and summary that the other's name lacks.
@@ -27,7 +27,8 @@ _SYNONYMS = {
     )
     for stem in stems
 }
-_FILLER = frozenset(terms("all data details given info information specific tool"))
+_ACTIONS = frozenset({*_SYNONYMS.values(), *terms("list")})
+_FILLER = frozenset(terms("data details given info information specific tool"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,9 +48,13 @@ class Wording:
         overlap = shared and shared / len(self.summary | other.summary)
         if self.name == other.name and self.name:
             overlap = (overlap + 1) / 2
-        if overlap < _ALIKE[0]:
+        if overlap < _ALIKE[0] or (overlap < 1 and self._acts_unlike(other)):
             return 0
         return overlap * (overlap >= _ALIKE[self._stands_out(other) + other._stands_out(self)])
+
+    def _acts_unlike(self, other: "Wording") -> bool:
+        mine, theirs = self.name & _ACTIONS, other.name & _ACTIONS
+        return bool(mine and theirs) and mine.isdisjoint(theirs)
 
     def _stands_out(self, other: "Wording") -> bool:
         return bool((self.name & self.summary) - other.name)

@@ -7,7 +7,6 @@ from typing import Any
 from gateway.policy import rewriting
 from gateway.policy.arguments import applying
 from gateway.protocol.jsontext import JSONObject, member
-from gateway.search.words import _stems
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,11 +41,6 @@ def prose_of(tool: JSONObject) -> Prose:
         if text or "const" not in member(holder, name):
             texts[path] = text
     return Prose(_description(tool), texts, takes_a_number)
-
-
-def terms(text: str) -> list[str]:
-    """Words as search sees them."""
-    return _stems(text)
 
 
 def _description(holder: Mapping[str, Any]) -> str:

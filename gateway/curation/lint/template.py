@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from gateway.curation.lint.notes import Note, Rule, some_of, warning
-from gateway.curation.lint.prose import Prose, terms
+from gateway.curation.lint.prose import Prose
 from gateway.policy.snapshot import Offer, Rewrite
+from gateway.search.words import terms
 
 PLACEHOLDER = re.compile(r"\bTODO[(:]|\A\s*TODO\W*\Z")
 
