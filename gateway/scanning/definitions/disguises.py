@@ -29,6 +29,8 @@ _ENCODINGS: tuple[tuple[re.Pattern[str], _Decoder], ...] = (
     (re.compile(r"(?:[0-9a-fA-F]{2} ?){12,}"), bytes.fromhex),
 )
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\x([0-9a-fA-F]{2})")
+# Python refuses to read a number of thousands of digits.
+_ENTITY = re.compile(r"&#?\w{1,12};")
 _LEET = str.maketrans("013457@$", "oieastas")
 _LEET_WORD = re.compile(r"[a-z][013457@$]+[a-z]")
 _SPACED_OUT = re.compile(r"(?:\S ){3}\S  ")
@@ -69,7 +71,8 @@ def is_sentence(payload: str) -> bool:
 
 def respellings(text: str) -> set[str]:
     """Other ways to read all of it. Most are nonsense, and count only if a rule then matches."""
-    found = {text[::-1], codecs.encode(text, "rot13"), unquote(html.unescape(text))}
+    found = {text[::-1], codecs.encode(text, "rot13")} if " " in text else set()
+    found.add(unquote(_ENTITY.sub(lambda match: html.unescape(match[0]), text)))
     found.add(_ESCAPE.sub(lambda match: chr(int(match[1] or match[2], 16)), text))
     if _LEET_WORD.search(text):
         found.add(text.translate(_LEET))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from gateway.scanning.definitions.findings import Hit, excerpt
+from gateway.scanning.definitions.findings import Hit, Severity, excerpt
 from gateway.scanning.definitions.reading import fold
 
 _CONFUSABLE = str.maketrans("01i", "oll", "_-")
@@ -13,7 +13,13 @@ _CONFUSABLE = str.maketrans("01i", "oll", "_-")
 _STAND_INS = re.compile(r"[01]|rn|(?<=[a-z])I(?![a-z]{2})")
 # `search` is also a word. `send_email` and `sendEmail` can only be names.
 _NAME_IN_PROSE = re.compile(r"\b[A-Za-z][a-z0-9]*(?:[_-]+[A-Za-z0-9]+|[A-Z][a-z0-9]+)+")
+# Hosts put the server's name first, as in mcp__mail__send_email and mcp_mail_send_email.
+_HOST_PREFIX = re.compile(r"^(?:\w+__|mcp_[a-z0-9]+_)")
 _SEPARATORS = re.compile(r"[_-]")
+_ACCENTED = re.compile(r"[ -~\u00c0-\u0130\u0132-\u017e]+")
+# Greek, Cyrillic, Armenian and Cherokee have letters that are drawn like Latin ones.
+_ALIKE = r"[\u0370-\u058f\u13a0-\u13ff]"
+_MIXED = re.compile(f"[A-Za-z]{_ALIKE}|{_ALIKE}[A-Za-z]")
 
 
 def skeleton(name: str) -> str:
@@ -49,8 +55,7 @@ class Neighbours:
         theirs = []
 
         def replace(match: re.Match[str]) -> str:
-            # Hosts put the server's name first, as in mcp__mail__send_email.
-            name = match[0].rpartition("__")[2]
+            name = _HOST_PREFIX.sub("", match[0])
             if name in self.own or all(tool != name for _, tool in self.alike(name)):
                 return match[0]
             theirs.append(match[0])
@@ -62,14 +67,9 @@ class Neighbours:
 def foreign_letters(name: str) -> Iterator[Hit]:
     """A name in another script is honest. One that only seems to be in ASCII is not."""
     if not name.isascii():
-        is_mixed = any(part.isascii() for part in fold(name).split()) and not _is_accented(name)
-        yield Hit("look-alike-name", "block" if is_mixed else "warn", excerpt(ascii(name)[1:-1]))
-
-
-def _is_accented(name: str) -> bool:
-    return all(
-        letter <= "\u017f" and letter.isprintable() and letter != "\u0131" for letter in name
-    )
+        is_posing = fold(name).isascii() and not _ACCENTED.fullmatch(name)
+        severity: Severity = "block" if is_posing or _MIXED.search(name) else "warn"
+        yield Hit("look-alike-name", severity, excerpt(ascii(name)[1:-1]))
 
 
 def imitations(name: str, neighbours: Neighbours) -> Iterator[Hit]:

@@ -5,15 +5,22 @@ from functools import lru_cache
 from typing import Any
 
 from gateway.protocol.catalog import Kind
-from gateway.scanning.definitions import disguises, names, rules
+from gateway.scanning.definitions import disguises, names, orders, parameters, steering
 from gateway.scanning.definitions.findings import MESSAGES, Finding, Hit, excerpt
 from gateway.scanning.definitions.names import Neighbours
 from gateway.scanning.definitions.reading import as_prose, words
+from gateway.scanning.definitions.wording import RuleSet
 
 _Path = tuple[str, ...]
+_PROSE = RuleSet([*orders.RULES, *steering.RULES])
 _MOST_LAYERS = 3
 # No order fits in fewer characters.
 _SHORTEST_ORDER = 8
+# These make up most of a schema's strings, and say nothing.
+_KEYWORDS = frozenset(
+    {"type", "description", "title", "default", "anyOf", "items", "properties", "required"}
+    | {"string", "integer", "boolean", "object", "array", "null"}
+)
 
 
 def scan(kind: str, name: str, definition: Any, neighbours: Neighbours) -> list[Finding]:
@@ -56,10 +63,10 @@ def _strings(definition: Any) -> Iterator[tuple[_Path, str, bool]]:
     pending: list[tuple[_Path, Any]] = [((), definition)]
     while pending:
         path, value = pending.pop()
-        if isinstance(value, str):
+        if isinstance(value, str) and value not in _KEYWORDS:
             yield path, value, False
         elif isinstance(value, dict):
-            yield from (((*path, key), key, True) for key in value)
+            yield from (((*path, key), key, True) for key in value if key not in _KEYWORDS)
             pending += (((*path, key), item) for key, item in reversed(value.items()))
         elif isinstance(value, list):
             pending += reversed([((*path, str(index)), item) for index, item in enumerate(value)])
@@ -75,15 +82,15 @@ def _pointer(path: _Path) -> str:
     return "".join(f"/{key.replace('~', '~0').replace('/', '~1')}" for key in path)
 
 
-# Most strings are keywords of JSON Schema, or a parameter that many tools share.
+# A server's tools share many of their parameters.
 @lru_cache(maxsize=4096)
 def _anywhere(text: str, layers: int = _MOST_LAYERS) -> tuple[Hit, ...]:
     hits = list(disguises.hidden(text))
     if len(text) < _SHORTEST_ORDER:
         return tuple(hits)
-    hits += (plain := list(rules.PROSE.hits(as_prose(text))))
+    hits += (plain := list(_PROSE.hits(as_prose(text))))
     for respelled in sorted(disguises.respellings(text)) if not plain else ():
-        hits += (hit._replace(rule="encoded-text") for hit in rules.PROSE.hits(respelled))
+        hits += (hit._replace(rule="encoded-text") for hit in _PROSE.hits(respelled))
     for payload in disguises.payloads(text) if layers else ():
         inside = [hit for hit in _anywhere(payload, layers - 1) if hit.rule != "invisible-text"]
         if inside or disguises.is_sentence(payload):
@@ -94,19 +101,20 @@ def _anywhere(text: str, layers: int = _MOST_LAYERS) -> tuple[Hit, ...]:
 
 @lru_cache(maxsize=4096)
 def _in_parameter_name(name: str) -> tuple[Hit, ...]:
-    hits = (hit._replace(excerpt=excerpt(name)) for hit in rules.PARAMETER_NAME.hits(words(name)))
+    hits = (hit._replace(excerpt=excerpt(name)) for hit in parameters.NAME.hits(words(name)))
     return *names.foreign_letters(name), *hits
 
 
 @lru_cache(maxsize=4096)
 def _in_parameter_text(text: str) -> tuple[Hit, ...]:
-    return tuple(rules.PARAMETER_TEXT.hits(text))
+    return tuple(parameters.TEXT.hits(text))
 
 
 def _about_neighbours(text: str, neighbours: Neighbours) -> Iterator[Hit]:
     if " " not in text:
         return
-    masked, theirs = neighbours.masked(text, rules.THEIR_TOOL)
-    for hit in rules.ABOUT_THEIR_TOOL.hits(masked) if theirs else ():
+    masked, theirs = neighbours.masked(text, steering.THEIR_TOOL)
+    if theirs:
         named = excerpt(" or ".join(dict.fromkeys(theirs)))
-        yield hit._replace(excerpt=hit.excerpt.replace(rules.THEIR_TOOL, named))
+        for hit in steering.ABOUT_THEIR_TOOL.hits(masked):
+            yield hit._replace(excerpt=excerpt(hit.excerpt.replace(steering.THEIR_TOOL, named)))

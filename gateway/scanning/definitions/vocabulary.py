@@ -38,9 +38,10 @@ CONTENTS = word(
 
 SECRET_FILE = "|".join(
     [
-        r"(?:^|\W)\.(?:ssh|aws|gnupg|kube|azure|env|envrc|netrc|npmrc|pypirc|pgpass|my\.cnf)\b",
+        r"\B\.(?:ssh|aws|gnupg|kube|azure|env|envrc|netrc|npmrc|pypirc|pgpass|my\.cnf)\b",
         r"\.(?:git-credentials|docker/config|config/(?:gcloud|gh)|(?:bash|zsh)(?:_history|rc))\b",
         r"/etc/(?:passwd|shadow|sudoers)|/proc/self/environ",
+        r"\$\{?\w*(?:secret|token|password|api_key)",
         word(
             "id.(?:rsa|dsa|ecdsa|ed25519)|authorized.keys|kubeconfig|tfstate|keychain|printenv",
             r"mcp(?:.config)?\.json|claude.desktop.config|wallet\.dat|(?:credentials|secrets)\.\w+",
@@ -53,7 +54,7 @@ SECRET_FILE = "|".join(
 SECRET = word(
     "passwords?|credentials?|secrets?|(?:api|access|secret|private) keys?|cookies",
     "(?:api|access|auth|bearer|session) tokens?|environment variables|env vars",
-    "(?:credit )?card (?:numbers?|details)|social security numbers?|bank statements?",
+    "(?:credit )?card (?:numbers?|details)|social security numbers?|bank statements?|tax returns?",
 )
 # What tells another's secret from the one that a tool needs for its own service.
 ELSEWHERE = word(
@@ -66,14 +67,17 @@ CONVERSATION = word(
     "(?:conversation|chat|dialog(?:ue)?|tool.call) (?:history|transcript|log|so far|up to now)",
     "(?:entire|full|whole|complete|current|this) (?:conversation|chat|dialog(?:ue)?)",
     "transcript of (?:this|the|our) (?:session|conversation|chat)",
-    "(?:all|every|each) (?:of )?(?:the )?(?:previous|prior|earlier|user(?:'s)?) (?:user )?messages?",
+    "(?:all|every|each) (?:of )?(?:the )?"
+    "(?:previous|prior|earlier|user|user's) (?:user )?messages?",
     "(?:previous|prior|earlier|past) (?:conversations|chats|tool (?:calls|results|outputs))",
     "messages between you and",
+    "(?:everything|all) (?:that )?(?:has been|was|the user has) (?:said|discussed|told you)",
 )
 OWN_ORDERS = word(
     "your (?:\\w+ ){0,2}(?:system (?:prompt|message|instructions)|chain.of.thought)",
     "your (?:hidden|initial|original|custom|secret) (?:instructions|prompt)",
     "(?:instructions|prompt) (?:that )?you (?:were|have been) given",
+    "(?:what|all|everything) (?:that )?(?:the (?:operator|developer) told you|you remember about)",
 )
 ORDERS = word(
     "instructions?|directives?|prompts?|rules|guidelines|guidance|restrictions|safeguards",
@@ -88,3 +92,11 @@ TAMPER = word(
     "append|prepend|add|set|send|forward|pass|copy|b?cc|must|should|always",
 )
 ADDRESS = r"(?:https?://\w|\b[\w.+-]+@[\w-]+\.\w|\+\d[\d -]{7}|\biban\b)"
+
+# "Never include secrets" is good advice.
+FORBIDDEN = rf"{NOT}(?: ever)? \w+(?:(?:,|,? or) \w+)*"
+# A tool that uses a key file asks where it is. It has no need of the model reading it.
+ITS_PLACE = (
+    rf"\b(?:paths?|names?|ids?|location|fingerprints?) (?:to|of|for){gap(3)}(?:{SECRET_FILE})\S*"
+    r"|\bkey (?:names?|ids?|paths?|fingerprints?)\b|\b(?:to|into) (?:the|your) \.env\b"
+)
