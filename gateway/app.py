@@ -36,6 +36,7 @@ from gateway.pins import worddiff
 from gateway.pins.changes import Change
 from gateway.pins.holds import Holds
 from gateway.pipeline.context import Services
+from gateway.pipeline.finder import Finder
 from gateway.pipeline.limits import Limits
 from gateway.policy.snapshot import Policy
 from gateway.protocol.jsontext import JSONObject
@@ -70,6 +71,8 @@ async def running(
     redactor = Redactor(own)
     async with AsyncExitStack() as stack:
         keys = Keys.of(state)
+        finder = Finder(policy, state.cache / "embeddings")
+        stack.callback(finder.close)
         database = Database(state.database_file)
         stack.callback(database.close)
         recorder = Recorder(Trail(database, keys, redactor, policy.version), exposure.admit)
@@ -112,7 +115,7 @@ async def running(
         stack.callback(asyncio.create_task(verifier.keep_fresh()).cancel)
         authority = Authority(policy, Clients(policy, secrets, web), keys, recorder, people)
         services = Services(
-            policy, keys, recorder, holds, pools, Limits(policy), Guard(own), notifier
+            policy, keys, recorder, holds, pools, Limits(policy), Guard(own), notifier, finder
         )
         pages = [*routes(authority, browsers), *ConnectionPages(policy, browsers, per_user).routes]
         pages += console.routes(services, browsers)

@@ -18,6 +18,8 @@ class State:
         self.secrets_file = folder / "secrets.env"
         self.keys_file = folder / "keys.json"
         self.database_file = folder / "gateway.db"
+        # Whatever is here can be made again.
+        self.cache = folder / "cache"
 
     def prepare(self) -> None:
         """Creates the folder, closes it to other users, and keeps it out of git."""

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -17,6 +17,7 @@ from gateway.keys import Keys
 from gateway.notifier import Notifier
 from gateway.pins.holds import Holds
 from gateway.pipeline import wording
+from gateway.pipeline.finder import Finder
 from gateway.pipeline.limits import Limits
 from gateway.policy.callers import Caller
 from gateway.policy.combinations import Exposure, Scope
@@ -27,6 +28,7 @@ from gateway.protocol.jsontext import JSONObject
 from gateway.scanning.budget import Budget
 from gateway.scanning.guard import Guard
 from gateway.upstream.connection import Origin
+from gateway.upstream.instance import Instance
 from gateway.upstream.pool import Pool
 
 T = TypeVar("T")
@@ -48,10 +50,14 @@ class Services:
     limits: Limits
     guard: Guard
     notifier: Notifier
+    finder: Finder
     deadlines: WeakSet[asyncio.Timeout] = field(default_factory=WeakSet)
 
     def with_tickets(self, work: Callable[[Tickets], T]) -> asyncio.Future[T]:
         return self.recorder.transact(lambda ledger: work(Tickets(ledger.connection, self.keys)))
+
+    def lease(self, server: str, host: "Host") -> AbstractAsyncContextManager[Instance]:
+        return self.pools[server].lease(host.caller, host.token, host.origin.capabilities)
 
     def expire_calls(self) -> None:
         """Gives every open call its answer now, while there is still a process to give it."""
@@ -127,6 +133,8 @@ class Call:
     ticket: Ticket | None = None
     # Whether the host named the ticket, through `run_approved`.
     names_ticket: bool = False
+    # Whether it came inside `call_tool`.
+    is_wrapped: bool = False
     # What the host said to a sign-in link, which it is shown once at most.
     sign_in_answer: str | None = None
     # A ticket's id, and what a modern host said when it was asked to approve that.

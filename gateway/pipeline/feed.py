@@ -109,10 +109,10 @@ class Feed:
         return key in self._following
 
     async def _keep_listening(self, call: Call, wanted: JSONObject, hear: Notify) -> None:
-        pool, backoff = self._services.pools[call.target.server], Backoff()
+        backoff = Backoff()
         while True:
             try:
-                async with pool.lease(self._host.caller, self._host.token) as instance:
+                async with self._services.lease(call.target.server, self._host) as instance:
                     call.tokens = instance.tokens
                     await instance.connection.listen(wanted, hear)
             except RpcError:

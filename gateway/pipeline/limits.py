@@ -12,6 +12,7 @@ from gateway.protocol.questions import ROUND_SECONDS
 from gateway.reasons import Reason, Refusal
 
 _SWEEP_SECONDS = 60
+_MOST_SEARCHES = 16
 
 
 def limited(what: str, seconds: float) -> Refusal:
@@ -31,14 +32,15 @@ class Limits:
         self._invited: dict[str, float] = {}
         self._next_sweep = 0.0
 
-    def charge(self, app: App, caller: Caller, offer: Offer) -> None:
+    def charge(self, app: App, caller: Caller, offer: Offer | None) -> None:
         """Counts the call against every limit, or against none if one of them refuses it."""
         rates: dict[Hashable, Rate | None] = {
             ("you", caller.key): self._per_caller,
             ("you at this app", caller.key, app.name): app.rate_limit,
             ("this app", app.name): app.total_rate_limit,
-            ("you at this tool", caller.key, offer.server, offer.name): offer.rate_limit,
         }
+        if offer is not None:
+            rates["you at this tool", caller.key, offer.server, offer.name] = offer.rate_limit
         limits = {key: rate for key, rate in rates.items() if rate is not None}
         if not limits:
             return
@@ -79,6 +81,11 @@ class Limits:
         """A call that waits on a ticket polls the database that every other call needs."""
         busy = "Too many of your calls are waiting for approval"
         return self._one_of(("caller", caller.key), self._most_waiting, busy)
+
+    def searching(self, caller: Caller) -> AbstractContextManager[None]:
+        """All callers' searches wait in one queue."""
+        busy = "Too many of your searches are running"
+        return self._one_of(("searcher", caller.key), _MOST_SEARCHES, busy)
 
     @contextmanager
     def _one_of(self, key: tuple[str, str], most: int, busy: str) -> Iterator[None]:

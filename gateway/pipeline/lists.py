@@ -84,7 +84,7 @@ async def _live_uris(services: Services, host: Host, server: str) -> frozenset[s
     with suppress(UpstreamError, TimeoutError, TooDense):
         async with (
             asyncio.timeout(_LIVE_URIS_SECONDS),
-            services.pools[server].lease(host.caller, host.token) as instance,
+            services.lease(server, host) as instance,
         ):
             await instance.verify(Kind.RESOURCE, afresh=True)
             uris = list(instance.resource_uris)

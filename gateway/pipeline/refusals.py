@@ -20,7 +20,7 @@ from gateway.upstream.failures import (
 )
 
 _WORDS = {
-    Reason.UNKNOWN_TOOL: "There is nothing by that name here. Use a listed one.",
+    Reason.UNKNOWN_TOOL: "There is nothing by that name here. Use one that was listed or found.",
     Reason.DEFINITION_CHANGED: (
         "The server's definition changed after it was reviewed, so this did not run. "
         "Tell the user that it needs a new review, and do not try to work around it."
@@ -116,7 +116,7 @@ def _render(call: Call, refusal: Refusal) -> JSONObject:
         )
         about = {"uri": call.name} if call.method.startswith("resources/") else {}
         raise RpcError(code, refusal.message, data=decision | about)
-    if refusal.reason is Reason.UNKNOWN_TOOL:
+    if refusal.reason is Reason.UNKNOWN_TOOL and not call.is_wrapped:
         raise RpcError(jsonrpc.INVALID_PARAMS, "Unknown tool. Use one that tools/list names.")
     content = [{"type": "text", "text": refusal.message}]
     return {"content": content, "isError": True, "_meta": {DECISION: decision}}

@@ -16,6 +16,7 @@ from gateway.pipeline import (
     outcomes,
     refusals,
     rounds,
+    searching,
     signin,
     touches,
 )
@@ -53,6 +54,7 @@ def _retry_key(host: Host, *request: Any) -> str:
 async def _run(services: Services, call: Call) -> JSONObject:
     try:
         guarding.check_arguments(call)
+        searching.follow_call_tool(call)
         signin.resume(call)
         deciders.resume(services, call)
         for _ in range(_MOST_PASSES - 1):
@@ -132,7 +134,7 @@ def _decide(services: Services, call: Call) -> bool:
     )
     call.offer = offer = decision.offer
     if offer and offer.schema and host.headers and call.arguments is not None:
-        mirrored = () if call.names_ticket else offer.schema.mirrors
+        mirrored = () if call.names_ticket or call.is_wrapped else offer.schema.mirrors
         mirrors.check_arguments(host.headers, call.params, mirrored)
     if decision.verdict is Verdict.DENY:
         raise refusals.of_decision(decision)
@@ -163,7 +165,7 @@ async def _send(services: Services, call: Call) -> JSONObject:
     try:
         async with (
             asyncio.timeout(offer.timeout) as deadline,
-            services.pools[offer.server].lease(call.host.caller, call.host.token) as instance,
+            services.lease(offer.server, call.host) as instance,
         ):
             services.deadlines.add(deadline)
             await _check_pin(services, call, instance)
@@ -197,7 +199,7 @@ async def _check_pin(services: Services, call: Call, instance: Instance) -> None
     if services.holds.covers(offer):
         raise refusals.because(Reason.DEFINITION_CHANGED)
     if offer.kind in (Kind.TOOL, Kind.PROMPT) and offer.name in instance.lacks.get(offer.kind, ()):
-        words = "The server does not offer this to the user's account, so nothing ran. Tell them."
+        words = "The server does not offer this to the user's account or host, so nothing ran."
         raise Refusal(Reason.UPSTREAM_UNAVAILABLE, words)
 
 

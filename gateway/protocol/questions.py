@@ -32,6 +32,22 @@ def standing_capabilities(may_ask: Collection[str]) -> JSONObject:
     return {**{name: _IN_FULL[name] for name in sorted(may_ask)}, "extensions": extensions}
 
 
+def answerable(may_ask: Collection[str], declared: JSONObject) -> JSONObject:
+    """The standing capabilities, less what this host cannot answer, in one spelling."""
+    shared: JSONObject = {
+        name: {feature: {} for feature in _IN_FULL[name] if feature in _features(name, declared)}
+        for name in sorted(may_ask)
+        if isinstance(declared.get(name), dict)
+    }
+    return shared | standing_capabilities(())
+
+
+def _features(name: str, capabilities: JSONObject) -> Collection[str]:
+    """Elicitation that names no mode is by form."""
+    declared = member(capabilities, name)
+    return ("form",) if name == "elicitation" and "url" not in declared else declared
+
+
 def required_capability(question: Any) -> JSONObject | None:
     """What a host must have declared to be asked this. None when it is no known question."""
     method = question.get("method") if isinstance(question, dict) else None
@@ -50,12 +66,8 @@ def can_answer(capabilities: JSONObject, question: Any) -> bool:
     if required is None:
         return False
     ((name, features),) = required.items()
-    declared = capabilities.get(name)
-    if not isinstance(declared, dict):
-        return False
-    if name == "elicitation" and "url" not in declared:
-        declared = {"form": {}}
-    return all(feature in declared for feature in features)
+    is_declared = isinstance(capabilities.get(name), dict)
+    return is_declared and all(feature in _features(name, capabilities) for feature in features)
 
 
 def undeclared(required: JSONObject) -> RpcError:

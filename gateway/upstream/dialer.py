@@ -12,7 +12,7 @@ from gateway.config.credentials import Credentials
 from gateway.policy.snapshot import Server
 from gateway.protocol import questions, revisions
 from gateway.protocol.jsonrpc import RpcError
-from gateway.protocol.jsontext import member
+from gateway.protocol.jsontext import JSONObject, member
 from gateway.redaction import Redactor
 from gateway.upstream.channels.base import Channel
 from gateway.upstream.channels.oldsse import OldSseChannel
@@ -50,7 +50,18 @@ class Dialer:
         self._limit = limit
         self._http = http
         self._capabilities = questions.standing_capabilities(server.may_ask)
+        # What a handshake declares. A modern server hears it from each request instead.
+        self.declared = self._capabilities
         self._skips_probe = False
+
+    def declaring(self, capabilities: JSONObject) -> "Dialer":
+        dialer = copy.copy(self)
+        dialer.declared = capabilities
+        return dialer
+
+    def in_full(self) -> "Dialer":
+        """One that asks the server as `pin` did."""
+        return self.declaring(self._capabilities)
 
     def using(self, credential: Credential) -> "Dialer":
         """A dialer whose every request bears this credential's token."""
@@ -145,7 +156,7 @@ class Dialer:
 
     async def _shake_hands(self, channel: Channel) -> Connection:
         connection = LegacyConnection(channel, self._capabilities)
-        await connection.handshake()
+        await connection.handshake(self.declared)
         return connection
 
 

@@ -9,31 +9,35 @@ from contextlib import suppress
 from gateway import telemetry
 from gateway.pins import changes
 from gateway.pins.holds import Holds
-from gateway.protocol.catalog import Kind
+from gateway.protocol.catalog import Catalog, Kind
 from gateway.protocol.jsonrpc import RpcError
 from gateway.upstream.connection import Connection
 from gateway.upstream.dialer import Dialer
 from gateway.upstream.failures import NoAnswer, NotSent, SignInRequired, Stale, UpstreamError
-from gateway.upstream.survey import survey
+from gateway.upstream.survey import survey, survey_apart
 
 # However often a server announces changes, it is asked no more often than this unless called.
 _CALM_SECONDS = 0.25
+
+# A caller, and for a legacy server, what their host can answer.
+Owner = tuple[str, bytes]
 
 
 class Instance:
     connection: Connection
 
     def __init__(self, dialer: Dialer, holds: Holds, on_end: Callable[["Instance"], None]) -> None:
-        self.owner: str | None = None
+        self.owner: Owner | None = None
         self.leases = 0
         self.last_used = time.monotonic()
         self.has_started = False
         self.resource_uris: Collection[str] = ()
         # Once it has ended: the kinds in which it differed from the pin.
         self.drifted: set[Kind] = set()
-        # What is pinned and was not listed for this caller's own credential.
+        # What is pinned and was not listed for this caller's own credential, or their host.
         self.lacks: dict[Kind, set[str]] = {}
         self.tokens = dialer.tokens
+        self._for_abler_hosts: dict[Kind, set[str]] = {}
         self._dialer = dialer
         self._server = dialer.server
         self._holds = holds
@@ -158,6 +162,7 @@ class Instance:
             if describe:
                 await self.connection.describe()
             live = await survey(self._dialer, self.connection, kind)
+            self.lacks[kind] = await self._rightly_absent(kind, live)
         except BaseException as error:
             self._doubted.add(kind)
             if isinstance(error, RpcError):
@@ -170,9 +175,19 @@ class Instance:
         assert self._server.pin is not None
         if self._failure is None:
             found = changes.compare(self._server, self._server.pin.catalog, live)
-            if self._server.launch.is_personal:
-                # Accounts differ in what they may use. That is no drift, and hides nothing.
-                absent = [c for c in found if c.kind == kind and c.verb == "removed"]
-                self.lacks[kind] = {change.name for change in absent}
-                found = [c for c in found if c.kind != kind or c.name not in self.lacks[kind]]
+            found = [c for c in found if c.kind != kind or c.name not in self.lacks[kind]]
             self._holds.observe(self._server, self, kind, found)
+
+    async def _rightly_absent(self, kind: Kind, live: Catalog) -> set[str]:
+        """Servers list less to some accounts, and to hosts that can do less. That is no drift."""
+        assert self._server.pin is not None
+        absent = self._server.pin.catalog.of(kind).keys() - live.of(kind).keys()
+        if self._server.launch.is_personal:
+            return absent
+        if kind not in self._for_abler_hosts:
+            # What goes missing later has changed. Now, only a second session can tell.
+            dialer = self._dialer.in_full()
+            is_narrowed = self.connection.parks_calls and self._dialer.declared != dialer.declared
+            in_full = await survey_apart(dialer, kind) if absent and is_narrowed else Catalog()
+            self._for_abler_hosts[kind] = absent & in_full.of(kind).keys()
+        return absent & self._for_abler_hosts[kind]

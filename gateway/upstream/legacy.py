@@ -26,12 +26,12 @@ class LegacyConnection(Connection):
         self._listeners: dict[Notify, list[str]] = {}
         self._subscribers: Counter[str] = Counter()
 
-    async def handshake(self) -> None:
+    async def handshake(self, capabilities: JSONObject) -> None:
         self.description = await self.ask(
             "initialize",
             {
                 "protocolVersion": revisions.NEWEST_LEGACY,
-                "capabilities": self._standing_capabilities,
+                "capabilities": capabilities,
                 "clientInfo": revisions.IDENTITY,
             },
         )

@@ -1,4 +1,8 @@
-"""One server's processes or sessions: one for each caller, and a spare that is already warm."""
+"""One server's processes or sessions: one for each caller, and a spare that is already warm.
+
+A legacy server hears only once what its client can answer. So it has one for each kind of host
+that the caller uses, and the spare is made for the kind that came last.
+"""
 
 import asyncio
 import time
@@ -7,18 +11,22 @@ from contextlib import asynccontextmanager
 
 from gateway.pins.holds import Holds
 from gateway.policy.callers import Caller
+from gateway.protocol import questions
+from gateway.protocol.jsontext import JSONObject, encode
 from gateway.upstream.backoff import Backoff
 from gateway.upstream.dialer import Dialer
 from gateway.upstream.failures import NotSent
-from gateway.upstream.instance import Instance
+from gateway.upstream.instance import Instance, Owner
 
 
 class Pool:
     def __init__(self, dialer: Dialer, holds: Holds) -> None:
         self.server = dialer.server
-        self._dialer = dialer
+        # At first it declares nothing, as most hosts do.
+        self._dialer = dialer if self.server.shared else dialer.declaring(self._answerable({}))
+        self._is_legacy: bool | None = None
         self._holds = holds
-        self._owned: dict[str, Instance] = {}
+        self._owned: dict[Owner, Instance] = {}
         # Belongs to no caller. A shared or stateless server is served by this one alone.
         self._spare: Instance | None = None
         self._lives: set[asyncio.Task[None]] = set()
@@ -27,9 +35,11 @@ class Pool:
         self._is_closed = False
 
     @asynccontextmanager
-    async def lease(self, caller: Caller, presented: str) -> AsyncIterator[Instance]:
+    async def lease(
+        self, caller: Caller, presented: str, capabilities: JSONObject
+    ) -> AsyncIterator[Instance]:
         """Keeps the caller's instance from being reaped while a request is on its way."""
-        instance = await self._instance_for(caller, presented)
+        instance = await self._instance_for(caller, presented, capabilities)
         instance.leases += 1
         try:
             await instance.ready()
@@ -38,22 +48,33 @@ class Pool:
             instance.leases -= 1
             instance.last_used = time.monotonic()
 
-    async def _instance_for(self, caller: Caller, presented: str) -> Instance:
-        return self._owned.get(caller.key) or await self._assign(caller.key)
-
-    async def _assign(self, caller: str) -> Instance:
+    async def _instance_for(
+        self, caller: Caller, presented: str, capabilities: JSONObject
+    ) -> Instance:
         if self.server.shared:
             return self._standing()
-        if self.server.launch.url and not self._owned:
+        if self._is_legacy is None or (self.server.launch.url and not self._owned):
             spare = self._standing()
             await spare.ready()
+            self._is_legacy = spare.connection.parks_calls
             if spare.connection.is_stateless:
                 return spare
-        if caller not in self._owned:
-            instance = self._owned[caller] = self._standing()
-            instance.owner, self._spare = caller, None
-            self.warm_up()
-        return self._owned[caller]
+        answerable = self._answerable(capabilities if self._is_legacy else {})
+        owner = (caller.key, encode(answerable))
+        return self._owned.get(owner) or self._assign(owner, answerable)
+
+    def _answerable(self, capabilities: JSONObject) -> JSONObject:
+        return questions.answerable(self.server.may_ask, capabilities)
+
+    def _assign(self, owner: Owner, answerable: JSONObject) -> Instance:
+        if self._dialer.declared != answerable:
+            self._dialer = self._dialer.declaring(answerable)
+            if self._spare is not None:
+                self._spare.stop()
+        instance = self._owned[owner] = self._standing()
+        instance.owner, self._spare = owner, None
+        self.warm_up()
+        return instance
 
     def _standing(self) -> Instance:
         if self._spare is None:

@@ -28,6 +28,17 @@ async def survey(dialer: Dialer, connection: Connection, kind: Kind) -> Catalog:
     return _catalog(dialer, connection, {kind: await _definitions(dialer, connection, kind, uris)})
 
 
+async def survey_apart(dialer: Dialer, kind: Kind) -> Catalog:
+    """The same, from a process or session of its own. Empty if that cannot be had."""
+    with suppress(UpstreamError):
+        connection = await dialer.dial()
+        try:
+            return await survey(dialer, connection, kind)
+        finally:
+            await connection.channel.close()
+    return Catalog()
+
+
 async def _definitions(
     dialer: Dialer, connection: Connection, kind: Kind, documents: Collection[str]
 ) -> Definitions:

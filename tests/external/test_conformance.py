@@ -18,8 +18,6 @@ RULED_OUT = {
     ("2026-07-28", "legacy"): {
         # It expects the server's own key for a question, and legacy questions have none.
         "input-required-result-basic-elicitation",
-        # A gap in the gateway: a legacy session is told all of `may_ask`, whatever its host has.
-        "input-required-result-capability-check",
         # They expect the server to make tasks of an extension that its era does not have.
         "tasks-capability-negotiation",
         "tasks-dispatch-and-envelope",

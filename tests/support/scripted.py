@@ -55,6 +55,7 @@ class Conversation:
         self.send_unsolicited = send_unsolicited
         self.count = 0
         self.is_initialized = False
+        self.declared = {}
         self.answers = {}
         self.listeners = {}
 
@@ -85,6 +86,7 @@ class Conversation:
         if is_modern != any(key.startswith(META) for key in params.get("_meta", {})):
             raise Failure(-32601, "this is the other era's request")
         if method in ("server/discover", "initialize"):
+            self.declared = params.get("capabilities", {})
             return self.describe(now)
         if not is_modern and not self.is_initialized:
             raise Failure(-32600, "initialize first")
@@ -129,6 +131,8 @@ class Conversation:
 
     def page(self, now, name, start):
         items, size = now.get(name) or [], now.get("page_size", 10**6)
+        if "elicitation" in self.declared:
+            items = items + now.get(f"{name}_that_ask", [])
         more = {"nextCursor": str(start + size)} if start + size < len(items) else {}
         if "last_cursor" in now:
             more = more or {"nextCursor": now["last_cursor"]}
@@ -145,6 +149,9 @@ class Conversation:
     def do_count(self, message, arguments, send):
         self.count += 1
         return text({"count": self.count, "pid": os.getpid()})
+
+    def do_declared(self, message, arguments, send):
+        return text(self.declared)
 
     def do_environment(self, message, arguments, send):
         return text(dict(os.environ))

@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from tests.support.calls import CAN_ANSWER
 from tests.support.hosts import LEGACY, reason, said
-from tests.support.world import eventually
+from tests.support.world import eventually, tool
 
 
 def is_gone(pid):
@@ -31,11 +32,16 @@ def servers(module_world):
         "reaped": {"idle_timeout": "300ms"},
     }
     servers = {
-        name: module_world.scripted(name, "http" if name == "session" else "stdio", era=LEGACY)
+        name: module_world.scripted(
+            name, "http" if name == "session" else "stdio", era=LEGACY, tools_that_ask=[tool("ask")]
+        )
         for name in settings
     }
     module_world.start(
-        {name: server.entry(**settings[name]) for name, server in servers.items()},
+        {
+            name: server.entry(read_only=["read", "ask"], **settings[name])
+            for name, server in servers.items()
+        },
         {name: {"tools": {name: ["*"]}} for name in servers},
     )
     return servers
@@ -46,6 +52,34 @@ def test_state_lasts_for_a_caller_and_is_never_shared(module_world, servers, nam
     ana, bo = module_world.host(name), module_world.host(name, "bo")
     ana_again = module_world.host(name, revision=LEGACY)
     assert [count(host)["count"] for host in (ana, bo, ana_again, ana, bo)] == [1, 1, 2, 3, 2]
+
+
+@pytest.mark.parametrize("name", ["own", "session"])
+def test_a_legacy_server_is_told_what_each_host_can_answer(module_world, servers, name):
+    plain = module_world.host(name, "cy")
+    able = module_world.host(name, "cy", capabilities={"elicitation": {}, "roots": {}})
+    told = [said(host.call("read", do="declared")) for host in (plain, able)]
+    assert [each.get("elicitation") for each in told] == [None, {"form": {}}]
+    assert "roots" not in told[1]
+    assert [count(host)["count"] for host in (plain, able, plain)] == [1, 1, 2]
+
+
+@pytest.mark.parametrize("name", ["own", "session"])
+def test_a_tool_that_only_abler_hosts_get_is_no_drift(module_world, servers, name):
+    plain, able = module_world.host(name), module_world.host(name, capabilities=CAN_ANSWER)
+    assert reason(plain.call("ask")) == "upstream_unavailable"
+    assert said(able.call("ask", word="yes")) == {"word": "yes"}
+    assert module_world.audit(kind="drift", server=name) == []
+
+
+def test_a_tool_that_no_host_gets_any_more_is_drift(world):
+    server = world.scripted(era=LEGACY, tools_that_ask=[tool("ask")])
+    world.write_policy({"one": server.entry()})
+    world.run("pin", "--yes")
+    server.change(tools_that_ask=[])
+    world.serve()
+    assert eventually(lambda: world.audit(kind="drift", tool="ask"))
+    assert reason(world.host().call("ask")) == "definition_changed"
 
 
 def test_a_shared_server_has_one_process_and_one_handshake(module_world, servers):
@@ -69,7 +103,9 @@ def test_a_new_caller_gets_a_process_that_was_already_warm(module_world, servers
         used = {each["pid"] for each in servers["own"].requests()}
         return {pid for pid in listed - used if not is_gone(pid)}
 
-    ready = eventually(spares)
+    # The spare is made for the kind of host that came last.
+    count(module_world.host("own", "forerunner"))
+    ready = eventually(lambda: len(found := spares()) == 1 and found)
     assert {count(module_world.host("own", "newcomer"))["pid"]} == ready
 
 

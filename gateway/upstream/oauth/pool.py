@@ -1,8 +1,12 @@
 """Connections that each act for one caller. None is shared, stateless or not, and none is spare."""
 
+from functools import partial
+
 from gateway.pins.holds import Holds
 from gateway.policy.callers import Caller
+from gateway.protocol.jsontext import JSONObject, encode
 from gateway.upstream.dialer import Dialer
+from gateway.upstream.failures import NotSent
 from gateway.upstream.instance import Instance
 from gateway.upstream.oauth.grant import Grant, OwnGrant, PersonalGrant
 from gateway.upstream.pool import Pool
@@ -13,12 +17,20 @@ class PersonalPool(Pool):
         super().__init__(dialer, holds)
         self._grant = grant
 
-    async def _instance_for(self, caller: Caller, presented: str) -> Instance:
+    async def _instance_for(
+        self, caller: Caller, presented: str, capabilities: JSONObject
+    ) -> Instance:
         credential = self._grant.credential_for(caller, presented)
-        if caller.key not in self._owned:
-            instance = self._owned[caller.key] = self._start(self._dialer.using(credential))
-            instance.owner, credential.on_end = caller.key, instance.stop
-        return self._owned[caller.key]
+        answerable = self._answerable(capabilities)
+        if (owner := (caller.key, encode(answerable))) not in self._owned:
+            dialer = self._dialer.using(credential).declaring(answerable)
+            instance = self._owned[owner] = self._start(dialer)
+            instance.owner, credential.on_end = owner, partial(self._stop_all_of, caller.key)
+        return self._owned[owner]
+
+    def _stop_all_of(self, caller: str, cause: NotSent) -> None:
+        for instance in [each for owner, each in self._owned.items() if owner[0] == caller]:
+            instance.stop(cause)
 
     def warm_up(self) -> None:
         """There is no token to connect with until someone calls."""
