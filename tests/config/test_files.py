@@ -89,9 +89,6 @@ def test_one_mistake_is_one_error(folder, right, wrong, message):
     [
         ("apps:", "database: x"),
         ("apps:", "auth: {roles: {auditor: []}}"),
-        ("apps:", "    require_rewrite: true"),
-        ("apps:", "    tools: {read: {description: Ours.}}"),
-        ("    callers:", "    search: true"),
     ],
 )
 def test_a_key_that_is_not_enforced_is_refused(folder, before, key):

@@ -11,11 +11,12 @@ import yaml
 from gateway.config import loader
 from gateway.config.settings import Section
 from tests.config.folder import Folder
+from tests.support.world import tool
 
 DOCS = Path(__file__).parents[2] / "docs"
 EXAMPLES = [
     pytest.param(text, id=f"{page}-{number}")
-    for page in ("policy.md", "pins.md", "sandbox.md")
+    for page in ("policy.md", "pins.md", "sandbox.md", "descriptions.md", "search.md")
     for number, text in enumerate(re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(), re.S))
 ]
 
@@ -37,6 +38,8 @@ def test_each_example_passes_check_and_the_editors_schema(tmp_path, text):
     folder = Folder(tmp_path)
     folder.write(text)
     tools = ["search", "get_page", "add_comment", "fetch", "get_current_time"]
+    schema = {"type": "object", "properties": {"query": {}, "filter": {"properties": {"age": {}}}}}
+    tools = [tool(name, inputSchema=schema) for name in tools]
     for name, server in loader.load(tmp_path, {}, with_pins=False).policy.servers.items():
         folder.pin(name, tools, server.launch.pinned(), prompts=["triage"])
     assert folder.check() == []

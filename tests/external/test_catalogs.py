@@ -25,6 +25,10 @@ URL = {"message": "Sign in", "mode": "url", "url": "https://login.example/"}
 ELICITATIONS = {MODERN: [FORM, URL], LEGACY: [FORM, URL], "2025-06-18": [FORM], "2025-03-26": []}
 
 
+def is_hinted(tool):
+    return tool["name"] == "read" or tool.get("annotations", {}).get("readOnlyHint")
+
+
 @pytest.fixture(scope="module")
 def catalogs(data):
     return {path.stem: json.loads(path.read_bytes()) for path in (data / "catalogs").glob("*.json")}
@@ -43,6 +47,8 @@ def world(module_world, catalogs):
         for label, era in ERAS.items():
             key = f"{label}-{name}"
             entry = module_world.scripted(key, era=era, page_size=40, **script).entry(shared=True)
+            # Where the policy agrees with a server's hints, they are not rewritten either.
+            entry["read_only"] = [each["name"] for each in script["tools"] if is_hinted(each)]
             servers[key] = entry | {"may_ask": ["elicitation", "sampling", "roots"]}
             apps[key] = {kind: {key: ["*"]} for kind in ("tools", "prompts", "resources")}
     module_world.start(servers, apps)
