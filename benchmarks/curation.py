@@ -34,7 +34,11 @@ def repeated(catalogs: Servers, size: int) -> Servers:
     for number, (name, tools) in enumerate(itertools.cycle(catalogs.items())):
         if size <= 0:
             break
-        servers[f"{name}-{number}"] = tools[:size]
+        text = json.dumps(tools[:size])
+        if copy := number // len(catalogs):
+            # Each copy reads differently, so that no cache of texts can answer for it.
+            text = text.replace('"description": "', f'"description": "Copy {copy}. ')
+        servers[f"{name}-{number}"] = json.loads(text)
         size -= len(tools)
     return servers
 

@@ -56,14 +56,15 @@ def lint(
         click.echo("\n".join(draft(scope)))
         return
     notes = [n for n in review(scope) if n.severity == "block" or n.rule not in ignore]
+    unread = [name for name in scope.servers() if policy.servers[name].pin is None]
     if as_json:
         print_json([asdict(note) for note in notes])
-    else:
+    elif notes or not unread:
         _say_notes(notes)
         _say_summary(notes)
     if any(strict or note.severity == "block" for note in notes):
         raise SystemExit(1)
-    if unread := [name for name in scope.servers() if policy.servers[name].pin is None]:
+    if unread:
         raise GatewayError(f"There is no pin to read for {', '.join(unread)}. Run `gateway pin`.")
 
 

@@ -69,5 +69,5 @@ def _key(name: str) -> str | None:
 
 def _quoted(text: str) -> Iterator[str]:
     """Escaped as a value would be, since people copy from it. `>` keeps editors' modelines out."""
-    for line in cleandoc(text).strip().splitlines():
+    for line in cleandoc(text.strip()).splitlines():
         yield f"# > {visible(line).replace('${', '$${')}".rstrip()
