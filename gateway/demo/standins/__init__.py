@@ -1,0 +1,1 @@
+"""Stand-ins for a platform team's servers, for the policy in `policies/platform`."""
