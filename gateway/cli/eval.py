@@ -98,7 +98,8 @@ def eval(
     require_known("app", name, loaded.policy.apps)
     app = loaded.policy.apps[name]
     trial = _trial(app, workspace.policies)
-    ranker = partial(open_ranker, loaded.policy.search_model, workspace.state.folder)
+    workspace.state.prepare()
+    ranker = partial(open_ranker, loaded.policy.search_model, workspace.state.cache / "embeddings")
     chooser: Chooser
     endpoint = None
     if model and url:

@@ -17,8 +17,8 @@ def key_of(url: str, request: bytes) -> str:
 
 class Answers:
     def __init__(self, state: State) -> None:
-        state.prepare()
-        self._path = state.folder / "eval-answers.txt"
+        state.cache.mkdir(exist_ok=True)
+        self._path = state.cache / "answers.txt"
         self._known: dict[str, str] = {}
         with suppress(FileNotFoundError):
             self._known = dict(_LINE.findall(self._path.read_text("utf-8", "replace")))

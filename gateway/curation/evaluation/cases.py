@@ -34,6 +34,8 @@ def read(path: Path) -> list[Case]:
         raise unusable(path, f"It cannot be read: {error.strerror}. {_CURE}") from None
     except UnicodeError:
         raise unusable(path, "It is not UTF-8 text. Save it as UTF-8.") from None
+    if text.lstrip().startswith("["):
+        raise unusable(path, f"It is a JSON array. {_CURE}")
     cases, problems = [], []
     # Not `splitlines`, which also breaks at characters that a JSON string may hold.
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
@@ -59,7 +61,7 @@ def _parse(line: str, place: Place) -> Case:
         text = value.get(key) if isinstance(value, dict) else None
         if not isinstance(text, str) or not text.strip():
             raise ValueError(f"It has no text under `{key}`")
-    return Case(value["query"], value["tool"].strip(), place)
+    return Case(value["query"].strip(), value["tool"].strip(), place)
 
 
 def digest(cases: Iterable[Case]) -> str:

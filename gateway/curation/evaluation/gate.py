@@ -22,8 +22,14 @@ def served_digest(app: App) -> str:
 
 def problems(loaded: Loaded, policies_folder: Path) -> list[Problem]:
     apps = loaded.policy.apps
-    found: list[Problem] = []
-    for name, path in _files(policies_folder).items():
+    files = _files(policies_folder)
+    # Cases saved as `desk.json` would otherwise leave the gate open, and nobody would know.
+    found = [
+        Problem(Place(str(path), 1), f"It is not read. Name it `{name}{cases.SUFFIX}`.")
+        for path in cases.folder_of(policies_folder).glob("*")
+        if (name := path.name.partition(".")[0]) in apps and name not in files
+    ]
+    for name, path in files.items():
         if name in apps:
             found += _of_app(loaded, policies_folder, apps[name])
         else:
