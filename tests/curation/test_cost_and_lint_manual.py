@@ -1,0 +1,54 @@
+"""The examples on the pages about cost and lint run as printed."""
+
+import shlex
+
+import pytest
+import yaml
+
+from gateway.config import loader
+from gateway.curation import budget
+from tests.audit.test_manual import blocks
+from tests.config.folder import Folder
+from tests.curation.test_lint import lint, set_up, taking
+
+SEARCH = """Search pages.
+
+    Args:
+        query: Words to look for. See list_spaces for a space's key.
+    """
+GET_PAGE = (
+    "Reads one wiki page. Returns its text as Markdown. Use it when you have a page's id. "
+    "It does not find pages: search does."
+)
+TOOLS = [
+    taking("search", SEARCH, query={"type": "string"}, limit={"type": "integer"}),
+    taking("get_page", GET_PAGE, id={"type": "string", "description": "The page's id."}),
+    taking("list_spaces", "Lists every space of the wiki, with its key, owner and size. " * 10),
+]
+APPS = {"docs": {"tools": {"wiki": ["search", "get_page"]}, "instructions": ["wiki"]}}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = Folder(tmp_path)
+    set_up(folder, {"wiki": TOOLS}, APPS)
+    return folder
+
+
+@pytest.mark.parametrize(("page", "index"), [("cost", 0), ("lint", 0), ("lint", 1)])
+def test_the_command_prints_what_is_shown(folder, page, index):
+    command, shown = blocks(page, "console")[index].split("\n", 1)
+    assert folder.run(*shlex.split(command)[2:]).stdout == shown
+
+
+def test_the_budget_gives_the_error_that_is_shown(folder):
+    folder.write(blocks("cost", "yaml")[0], "lean.yaml")
+    (problem,) = budget.problems(loader.load(folder.path, {}))
+    shown = " ".join(blocks("cost", "text")[0].split())
+    assert str(problem).replace(str(folder.path), "policies") == shown
+
+
+def test_the_rewrite_passes(folder):
+    (block,) = blocks("lint", "yaml")
+    set_up(folder, {"wiki": TOOLS}, APPS, **yaml.safe_load(block)["servers"])
+    assert lint(folder, "--strict") == []
