@@ -28,6 +28,10 @@ def anyio_backend():
     return "asyncio"
 
 
+def pytest_configure(config):
+    World.forks = config.getoption("markexpr").startswith("not ")
+
+
 def pytest_addoption(parser):
     parser.addoption("--data", type=Path, help="the folder of real catalogues and schemas")
 

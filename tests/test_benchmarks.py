@@ -45,6 +45,7 @@ def test_the_generator_notices_one_wrong_reply(world, pytestconfig, old, new):
     assert len(target.endpoint.sent) == 20
 
 
+@pytest.mark.slow
 def test_a_call_that_is_missing_from_the_audit_trail_fails_the_run(tmp_path, monkeypatch):
     monkeypatch.setattr(contenders, "_on_core", lambda _, *command: list(map(str, command)))
     rig = contenders.Rig(tmp_path, 0, 0, rounds=1, seconds=0)

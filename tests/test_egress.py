@@ -69,6 +69,7 @@ def pin(world):
     return process.communicate()[1], process.returncode
 
 
+@pytest.mark.slow
 def test_tls_is_verified_and_goes_through_the_proxy_unless_exempt(world):
     server, bundle, tunnels = world.scripted(transport="http"), certificate(world.folder / "ca"), []
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

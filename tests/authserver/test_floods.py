@@ -6,6 +6,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qsl, urlsplit
 
+import pytest
+
 from gateway.authserver.browsers import SIGN_INS_PER_MINUTE
 from gateway.authserver.lobby import Lobby
 from tests.authserver.company import Company
@@ -30,6 +32,7 @@ def test_one_state_reaches_the_provider_once(company):
     assert company.provider.asked.count("token") == before + 1
 
 
+@pytest.mark.slow
 def test_new_states_have_a_rate_that_spares_refreshes_and_the_log(world):
     with Company(world) as company:
         client, web = company.start().client(), http()

@@ -90,6 +90,7 @@ def test_off_a_terminal_it_shows_each_promise_and_exits(options):
     assert max(map(len, done.stdout.splitlines())) <= 80
 
 
+@pytest.mark.slow
 def test_on_a_terminal_its_instructions_work_until_ctrl_c(options):
     with on_a_terminal(DEMO, options) as (process, read_until):
         screen = read_until("Serving until Ctrl-C")
@@ -107,6 +108,7 @@ def test_on_a_terminal_its_instructions_work_until_ctrl_c(options):
         assert process.wait(30) == 0
 
 
+@pytest.mark.slow
 def test_once_exits_on_a_terminal_too(options):
     with on_a_terminal([*DEMO, "--once"], options) as (process, read_until):
         read_until("Every step was checked")

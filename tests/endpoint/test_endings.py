@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import httpx2
+import pytest
 
 from tests.support.calls import CAN_ANSWER, FORM, YES, calling
 from tests.support.hosts import LEGACY, reason, said
@@ -47,6 +48,7 @@ def test_a_subscription_that_races_the_end_of_its_stream_is_ended(world):
     )
 
 
+@pytest.mark.slow
 def test_a_session_in_use_outlives_a_thousand_abandoned_ones(world):
     server = world.scripted()
     world.start({"one": server.entry()})

@@ -15,6 +15,7 @@ from click.testing import CliRunner
 
 from gateway.cli import main
 from gateway.upstream.sandbox import cell
+from tests.support.forked import Forked
 from tests.support.hosts import MODERN, Host
 
 SCRIPTED = Path(__file__).with_name("scripted.py")
@@ -106,6 +107,9 @@ class Scripted:
 
 
 class World:
+    # The slower suites start each gateway as a user does.
+    forks = False
+
     def __init__(self, folder):
         self.folder = folder
         self.policies, self.state = folder / "policies", folder / "state"
@@ -141,9 +145,15 @@ class World:
         return process
 
     def serve(self):
-        with (self.folder / "gateway.log").open("ab") as log:
-            command = [sys.executable, "-m", "gateway", "serve", "--port", str(self.port)]
-            self.gateway = self.spawn([*command, *WAIVER], stderr=log, cwd=self.folder)
+        args, log = ["serve", "--port", str(self.port), *WAIVER], self.folder / "gateway.log"
+        # aiohttp reads this variable when it is imported.
+        if self.forks and "SSL_CERT_FILE" not in self.env:
+            self.gateway = Forked(args, os.environ | self.env, self.folder, log)
+            self._processes.append(self.gateway)
+        else:
+            with log.open("ab") as file:
+                command = [sys.executable, "-m", "gateway", *args]
+                self.gateway = self.spawn(command, stderr=file, cwd=self.folder)
         await_port(self.port, self.gateway)
 
     def start(self, servers, apps=None, **more):

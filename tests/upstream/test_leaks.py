@@ -83,6 +83,7 @@ async def settled(is_right):
 
 
 @pytest.mark.anyio
+@pytest.mark.slow
 async def test_processes_sockets_and_tasks_return_to_their_baseline(world):
     """The gateway runs in this process, where its tasks can be counted."""
     settings = {"idle_timeout": "500ms", "timeout": "2s"}
