@@ -5,10 +5,12 @@ import click
 
 from gateway.cli.common import folder_options, json_option, print_json, say
 from gateway.cli.workspace import Workspace
-from gateway.config.problems import PolicyError
+from gateway.config.problems import PolicyError, Problem
+from gateway.curation import budget
+from gateway.curation.evaluation import gate
 from gateway.policy import reach
 from gateway.policy.combinations import ForbiddenSet
-from gateway.policy.snapshot import App
+from gateway.policy.snapshot import App, Policy
 from gateway.protocol.catalog import Kind
 from gateway.text import counted
 
@@ -18,11 +20,7 @@ from gateway.text import counted
 @json_option
 def check(as_json: bool) -> None:
     """Check the policy and its pins. No server is started, and no secret is resolved."""
-    try:
-        loaded = Workspace.current().load()
-        policy, problems = loaded.policy, loaded.warnings
-    except PolicyError as error:
-        policy, problems = None, error.problems
+    policy, problems = _judge(Workspace.current())
     apps = policy.apps.values() if policy else ()
     rememberable = reach.rememberable(apps)
     served = {app.name: _summary(app, rememberable) for app in apps}
@@ -58,6 +56,16 @@ def check(as_json: bool) -> None:
         say(f"The policy has {counted(errors, 'error')}." if errors else "The policy is sound.")
     if policy is None:
         raise SystemExit(1)
+
+
+def _judge(workspace: Workspace) -> tuple[Policy | None, list[Problem]]:
+    """Budgets and scores gate a review. They protect nobody at run time, so `serve` skips them."""
+    try:
+        loaded = workspace.load()
+    except PolicyError as error:
+        return None, error.problems
+    errors = [*budget.problems(loaded), *gate.problems(loaded, workspace.policies)]
+    return None if errors else loaded.policy, sorted([*loaded.warnings, *errors])
 
 
 def _summary(app: App, rememberable: set[str]) -> dict[str, Any]:
