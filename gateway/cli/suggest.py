@@ -8,7 +8,8 @@ from gateway.cli.books import open_books
 from gateway.cli.common import folder_options, json_option, print_json, require_known, say
 from gateway.cli.moments import since_option
 from gateway.cli.workspace import Workspace
-from gateway.curation.suggest import Use, estimated_tokens, uses
+from gateway.curation import tokens
+from gateway.curation.suggest import Use, uses
 from gateway.protocol.catalog import Kind
 from gateway.text import counted
 
@@ -38,7 +39,7 @@ def suggest(as_json: bool, since: str | None, apps: tuple[str, ...]) -> None:
         unused, tools = len(summary["unused"]), counted(summary["tools"], "tool")
         say(
             f"  # {counted(summary['calls'], 'call')} left {unused:,} of {tools} unused. This saves"
-            f" about {summary['tokens_saved']:,} of {counted(summary['tokens'], 'token')}."
+            f" {summary['tokens_saved']:,} of {counted(summary['tokens'], 'token')}."
         )
         entry = {name: summary["allowlists"]}
         for line in yaml.safe_dump(entry, default_flow_style=None, sort_keys=False).splitlines():
@@ -53,6 +54,6 @@ def _summary(use: Use) -> dict[str, Any]:
         "allowlists": use.allowlists() if use.calls else None,
         "tools": len(tools),
         "unused": [tool.title for tool in unused],
-        "tokens": estimated_tokens(tools),
-        "tokens_saved": estimated_tokens(unused),
+        "tokens": sum(tokens.of_tool(tool.definition) for tool in tools),
+        "tokens_saved": sum(tokens.of_tool(tool.definition) for tool in unused),
     }

@@ -20,6 +20,8 @@ def pinned_tool(supplies: Mapping[str, Supply], title: str) -> Offer:
     supply = supplies.get(server)
     if supply and tool in supply.catalog.of(Kind.TOOL) and (offer := supply.offer(Kind.TOOL, tool)):
         return offer
+    if supply and supply.server.pin and (Kind.TOOL, tool) in supply.server.pin.withheld:
+        raise ValueError(f"`{title}` is withheld from its pin. `gateway lint` says why.")
     known = (f"{name}.{own}" for name, s in supplies.items() for own in s.catalog.of(Kind.TOOL))
     raise ValueError(f"`{title}` is no pinned tool, as SERVER.TOOL.{nearest(title, known)}")
 

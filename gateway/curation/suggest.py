@@ -11,11 +11,7 @@ from gateway.policy.decision import decide
 from gateway.policy.rehearsal import never_held
 from gateway.policy.snapshot import App, Offer, Policy
 from gateway.policy.verdicts import Verdict
-from gateway.protocol import jsontext
 from gateway.protocol.catalog import Kind
-
-# Of tool definitions as JSON, in the o200k vocabulary.
-_BYTES_PER_TOKEN = 4.4
 
 
 @dataclass
@@ -47,10 +43,6 @@ class Use:
     def unused_tools(self) -> list[Offer]:
         tools = self.app.offers[Kind.TOOL].values()
         return [tool for tool in tools if ("tools", tool.server, tool.name) not in self._entries]
-
-
-def estimated_tokens(tools: Iterable[Offer]) -> int:
-    return round(sum(len(jsontext.encode(tool.definition)) for tool in tools) / _BYTES_PER_TOKEN)
 
 
 def uses(policy: Policy, records: Iterable[Record]) -> dict[str, Use]:

@@ -4,13 +4,13 @@ public_url: $url
 servers:
   wiki:
     command: $python
-    args: [-IS, $servers, wiki]
+    args: [-m, gateway.demo.servers, wiki]
     env: {WIKI_KEY: "${WIKI_KEY}"}
     labels: [private]
     read_only: [search, environment, try_reading]
   web:
     command: $python
-    args: [-IS, $servers, web]
+    args: [-m, gateway.demo.servers, web]
     env: {WEB_KEY: "${WEB_KEY}", RUG_PULL: rug-pull}
     labels: [untrusted, egress]
     read_only: [fetch, environment]

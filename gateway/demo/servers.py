@@ -1,7 +1,6 @@
 """Two stand-in MCP servers over stdio: `python -m gateway.demo.servers wiki`, or `web`.
 
-They keep a few made-up pages in memory, reach no network and check no credential. They use the
-standard library only, so that they start at once.
+They keep a few made-up pages in memory, reach no network and check no credential.
 """
 
 import hashlib
@@ -11,6 +10,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from gateway.demo.standins.stdio import serve
 
 Tool = Callable[..., str]
 
@@ -78,33 +79,13 @@ def _define(tool: Tool) -> dict[str, Any]:
     return {"name": tool.__name__, "description": description, "inputSchema": schema}
 
 
-def _answer(server: str, method: str, params: dict[str, Any]) -> dict[str, Any]:
-    tools = {tool.__name__: tool for tool in SERVERS[server]}
-    result: dict[str, Any]
-    if method == "initialize":
-        result = {
-            "protocolVersion": "2025-11-25",
-            "capabilities": {"tools": {}},
-            "serverInfo": {"name": f"stand-in {server}", "version": "1"},
-        }
-    elif method == "ping":
-        result = {}
-    elif method == "tools/list":
-        result = {"tools": [_define(tool) for tool in tools.values()]}
-    elif method == "tools/call" and params["name"] in tools:
-        text = tools[params["name"]](**params.get("arguments", {}))
-        result = {"content": [{"type": "text", "text": text}]}
-    else:
-        return {"error": {"code": -32601, "message": "There is no such method or tool."}}
-    return {"result": result}
-
-
 def main(server: str) -> None:
-    for line in sys.stdin.buffer:
-        message = json.loads(line)
-        if "id" in message and "method" in message:
-            answer = _answer(server, message["method"], message.get("params", {}))
-            print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **answer}), flush=True)
+    tools = {tool.__name__: tool for tool in SERVERS[server]}
+    serve(
+        server,
+        lambda: [_define(tool) for tool in tools.values()],
+        lambda name, arguments: tools[name](**arguments),
+    )
 
 
 if __name__ == "__main__":

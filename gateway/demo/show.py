@@ -10,7 +10,7 @@ from pathlib import Path
 from string import Template
 from tempfile import TemporaryDirectory
 
-from gateway.demo import screen, servers
+from gateway.demo import screen
 from gateway.demo.host import Host
 from gateway.demo.stage import COMMAND, WAIVER, Stage, expect
 from gateway.demo.steps import SECRETS, Tour, host_of
@@ -40,7 +40,7 @@ def _set_stage(folder: Path) -> Stage:
     stage = Stage(folder)
     stage.env |= {name: secrets.token_hex(16) for name in SECRETS.values()}
     stage.env["TMPDIR"] = str(folder)  # The servers' homes go with the folder.
-    values = {"url": stage.url, "python": sys.executable, "servers": servers.__file__}
+    values = {"url": stage.url, "python": sys.executable}
     quoted = {name: json.dumps(value, ensure_ascii=False) for name, value in values.items()}
     template = Template(Path(__file__).with_name("policy.yaml").read_text("utf-8"))
     (stage.policies / "policy.yaml").write_text(template.safe_substitute(quoted), "utf-8")

@@ -96,9 +96,14 @@ def _ask(
             if cause == str(Rejected(401)):
                 challenges.propose_oauth(draft, credentials[draft.name].launch)
             continue
-        draft.catalog = live
         reviews[draft.name] = review = Review(policy.servers[draft.name], live)
+        pin = review.accepted()
+        draft.catalog = pin.catalog
         draft.notes += review.cautions()
+        draft.notes += (
+            f"The scanner blocks its {kind} {name}, so that is left out. `gateway pin` says why."
+            for kind, name in pin.withheld
+        )
         for (kind, name), pointers in review.varying(again).items():
             path = (f"{kind}s", name, "ignore_drift")
             why = "these differ from one start to the next; the pinned values are served"

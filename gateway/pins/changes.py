@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gateway import canonical
-from gateway.policy.snapshot import Server
+from gateway.policy.snapshot import Pin, Server
 from gateway.protocol.catalog import Catalog, Kind
 
 # Stands for a value that one side does not have, since JSON's null is a value.
@@ -80,6 +80,14 @@ def compare(server: Server, pinned: Catalog, live: Catalog) -> list[Change]:
             old, new = before.get(name, ABSENT), entries.get(name, ABSENT)
             changes.append(_change(kind, name, old, new, ignored))
     return [change for change in changes if change]
+
+
+def is_withheld(pin: Pin, change: Change) -> bool:
+    """Whether it is just what the scanner kept out, which is no news and is served to nobody."""
+    flagged = pin.withheld.get((change.kind, change.name))
+    if flagged is None or change.verb != "new":
+        return False
+    return flagged.sha256 == canonical.digest(change.differences[0].after)
 
 
 def compare_launch(server: Server) -> list[Change]:

@@ -31,6 +31,8 @@ class Instance:
         self.leases = 0
         self.last_used = time.monotonic()
         self.has_started = False
+        # Why it ended, if nobody asked it to.
+        self.fault: str | None = None
         self.resource_uris: Collection[str] = ()
         # Once it has ended: the kinds in which it differed from the pin.
         self.drifted: set[Kind] = set()
@@ -114,6 +116,7 @@ class Instance:
     def _fail(self, why: str) -> None:
         if self._failure is None:
             telemetry.warning("server_unavailable", server=self._server.name, cause=why)
+            self.fault = self._dialer.redactor.text(why)
             self._leave(why)
 
     def _on_channel_end(self) -> None:
@@ -176,6 +179,7 @@ class Instance:
         if self._failure is None:
             found = changes.compare(self._server, self._server.pin.catalog, live)
             found = [c for c in found if c.kind != kind or c.name not in self.lacks[kind]]
+            found = [c for c in found if not changes.is_withheld(self._server.pin, c)]
             self._holds.observe(self._server, self, kind, found)
 
     async def _rightly_absent(self, kind: Kind, live: Catalog) -> set[str]:

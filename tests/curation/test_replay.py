@@ -189,6 +189,6 @@ def test_what_suggest_prints_can_be_pasted_and_refuses_no_recorded_call(trail):
     assert "idle" not in suggested and "# idle has no recorded call" in printed
     wiki = json.loads(trail.world.run("suggest", "wiki", "--json").stdout)["apps"]["wiki"]
     assert wiki["unused"] == ["wiki.unused"] and 0 < wiki["tokens_saved"] < wiki["tokens"] / 4
-    assert f"saves about {wiki['tokens_saved']} of" in printed
+    assert f"saves {wiki['tokens_saved']} of" in printed
     pasted = {name: app | suggested.get(name, {}) for name, app in trail.apps.items()}
     trail.replay(status=0, apps=pasted)

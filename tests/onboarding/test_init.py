@@ -10,15 +10,16 @@ import yaml
 from tests.support.world import SCRIPTED, tool
 
 SECRET = "hunter2-swordfish"
-HOSTILE = "get\n    labels: []\u2028#\x1b[2J\U000e0041 ${X}"
+HOSTILE = "get\n    labels: []\u2028#\x07日 ${X}"
+BLOCKED = "get\x1b[2J\U000e0041"
 
 
-def init(world, servers, *options):
+def init(world, servers, *options, pin_status=0):
     """Returns what init printed, and the policy, which has passed `check` unedited."""
     path = world.folder / "mcp.json"
     path.write_text(json.dumps({"mcpServers": servers}))
     output = world.run("init", str(path), *options).output
-    world.run("pin", "--yes", *options)
+    world.run("pin", "--yes", *options, status=pin_status)
     assert json.loads(world.run("check", "--json").stdout)["problems"] == []
     return output, yaml.safe_load((world.policies / "policy.yaml").read_text())
 
@@ -105,14 +106,15 @@ def test_annotations_never_outweigh_a_name_or_a_parameter(world):
 
 
 def test_the_proposed_names_let_all_servers_meet_in_one_app(world):
-    odd = ["a.b", "a_b", "x" * 70, "x" * 71, HOSTILE, "日本", "null"]
+    odd = ["a.b", "a_b", "x" * 70, "x" * 71, HOSTILE, BLOCKED, "日本", "null"]
     servers = {
         "a": world.scripted("a", tools=[tool("read_file")]).launch,
         "b": world.scripted("b", tools=[tool("readFile")]).launch,
         "c": world.scripted("c", tools=[*map(tool, odd), tool("run_approved")]).launch,
         "d": world.scripted("d", tools=[tool("a_read_file"), tool(f"send {HOSTILE}")]).launch,
     }
-    output, policy = init(world, servers)
+    output, policy = init(world, servers, pin_status=1)
+    assert "The scanner blocks its tool get<U+001B>" in output
     assert [s.get("prefix") for s in policy["servers"].values()] == ["a_", "b_", None, None]
     assert HOSTILE in policy["servers"]["c"]["tools"]
     assert policy["servers"]["d"]["labels"] == ["private"]
