@@ -115,7 +115,16 @@ async def running(
         stack.callback(asyncio.create_task(verifier.keep_fresh()).cancel)
         authority = Authority(policy, Clients(policy, secrets, web), keys, recorder, people)
         services = Services(
-            policy, keys, recorder, holds, pools, Limits(policy), Guard(own), notifier, finder
+            policy,
+            keys,
+            recorder,
+            database,
+            holds,
+            pools,
+            Limits(policy),
+            Guard(own),
+            notifier,
+            finder,
         )
         pages = [*routes(authority, browsers), *ConnectionPages(policy, browsers, per_user).routes]
         pages += console.routes(services, browsers)

@@ -67,6 +67,7 @@ class AppCompiler:
             and settings.conversation_header.lower(),
             rules=self._rules.of(self._name, self._offers[Kind.TOOL]),
             search=settings.search,
+            hashes_arguments=settings.audit_arguments == "hashes",
             token_budget=settings.token_budget,
         )
 

@@ -54,9 +54,8 @@ def compile_auth(document: Document) -> Auth:
             secure_url(document.settings.public_url)
         except ValueError:
             document.report.add(("public_url",), "OAuth needs https, except on loopback.")
-    role(document, "approver")
-    admins = role(document, "admin")
-    return Auth(issuers, login, clients, settings.access_ttl, settings.refresh_ttl, admins)
+    roles = (role(document, name) for name in ("admin", "auditor", "approver"))
+    return Auth(issuers, login, clients, settings.access_ttl, settings.refresh_ttl, *roles)
 
 
 def role(document: Document, name: str) -> frozenset[Principal]:

@@ -5,7 +5,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gateway.config import auth, forbidden, grants, notify, oauth, pinfile, rules, servers, tests
+from gateway.config import (
+    auth,
+    forbidden,
+    grants,
+    notify,
+    oauth,
+    pinfile,
+    references,
+    rules,
+    servers,
+    tests,
+)
 from gateway.config import document as documents
 from gateway.config.apps import AppCompiler
 from gateway.config.credentials import Credentials, check_launch, check_shared_secrets, resolve
@@ -63,6 +74,13 @@ class Loaded:
             raise PolicyError(report.problems)
         return found
 
+    def metrics_secret(self) -> str | None:
+        text = self._settings.metrics.secret
+        try:
+            return text and references.expand(text, self._variables)
+        except references.BadReference as error:
+            raise PolicyError([self.problem(("metrics", "secret"), str(error))]) from None
+
     def auth_secrets(self) -> auth.AuthSecrets:
         report = Report(self._report.places)
         found = auth.resolve(self._settings.auth, self._variables, report)
@@ -110,6 +128,7 @@ def load(
         for supply in supplies.values():
             supply.check()
         own = auth.secret_references(settings.auth) | notify.secret_references(settings.notify)
+        own.update(references.secret_references(settings.metrics.secret or ""))
         check_shared_secrets(compiled.values(), own, report)
         forbidden.check_apps(document, apps.values())
     if with_pins and with_tests:
@@ -131,6 +150,7 @@ def load(
         apps=apps,
         sets=sets,
         search_model=settings.search_model,
+        audit_retention=settings.audit.retention,
     )
     return Loaded(
         policy,

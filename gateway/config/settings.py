@@ -39,7 +39,6 @@ DEFAULT_PUBLIC_URL = "http://127.0.0.1:8080"
 # Keys that the format reserves. Accepting one would promise a protection that is not there.
 NOT_ENFORCED = {
     "Settings": {"database"},
-    "RoleSettings": {"auditor"},
 }
 # These stay unexpanded until a server is started, so that `check` never resolves a secret.
 LAUNCH_KEYS = frozenset({"command", "args", "cwd", "env", "url", "headers"})
@@ -104,7 +103,8 @@ class ClientSettings(Section):
 
 class RoleSettings(Section):
     approver: list[str] = key([], "Who decides tickets, unless an app names others.")
-    admin: list[str] = key([], "Who sees and clears any caller's exposure.")
+    auditor: list[str] = key([], "Who reads the audit trail, drift and apps in the console.")
+    admin: list[str] = key([], "Who sees all that an auditor does, and clears any exposure.")
 
 
 class AuthSettings(Section):
@@ -219,6 +219,7 @@ class AppSettings(Section):
     conversation_header: HeaderName | None = key(None, "Tells a `client:` caller's people apart.")
     approval: ApprovalSettings = key({}, "How writes are approved.")
     token_budget: Annotated[int, Field(ge=1)] | None = key(None, "For its tool definitions.")
+    audit_arguments: Literal["values", "hashes"] = key("values", "What the trail keeps of them.")
     search: bool = key(False, "Serve `search_tools` and `call_tool` in place of the list.")
 
 
@@ -244,6 +245,14 @@ class NotifySettings(Section):
     webhook: str | None = key(None, "Or any other URL.")
     secret: str | None = key(None, "Signs what is sent to `webhook`.")
     events: list[Literal["approval", "drift"]] = key(["approval", "drift"], "What is announced.")
+
+
+class AuditSettings(Section):
+    retention: Duration | None = key(None, "How long records are kept. By default, for ever.")
+
+
+class MetricsSettings(Section):
+    secret: str | None = key(None, "The bearer token that opens /metrics, as a reference.")
 
 
 class CallerSettings(Section):
@@ -281,6 +290,8 @@ class Settings(Section):
     forbid: dict[Name, ForbidSettings] = key({}, "Sets that must never meet.")
     rules: dict[Name, RuleSettings] = key({}, "Conditions on calls.")
     notify: list[NotifySettings] = key([], "Where tickets and drift are announced.")
+    audit: AuditSettings = key({}, "How long the trail is kept, and where it is streamed.")
+    metrics: MetricsSettings = key({}, "Who may read /metrics. By default, nobody.")
     tests: list[TestSettings] = key([], "Verdicts that the policy must give, or it does not load.")
 
 

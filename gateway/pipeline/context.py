@@ -27,6 +27,7 @@ from gateway.protocol.catalog import Kind
 from gateway.protocol.jsontext import JSONObject
 from gateway.scanning.budget import Budget
 from gateway.scanning.guard import Guard
+from gateway.store.database import Database
 from gateway.upstream.connection import Origin
 from gateway.upstream.instance import Instance
 from gateway.upstream.pool import Pool
@@ -45,6 +46,8 @@ class Services:
     policy: Policy
     keys: Keys
     recorder: Recorder
+    # For reading, in any thread but the loop's. Writes go through the recorder.
+    database: Database
     holds: Holds
     pools: Mapping[str, Pool]
     limits: Limits

@@ -218,6 +218,8 @@ class App:
     can_ask: bool = False
     search: bool = False
     token_budget: int | None = None
+    # Whether the trail keeps only hashes of its arguments.
+    hashes_arguments: bool = False
 
     def members(self) -> set[str]:
         offers = (offer for table in self.offers.values() for offer in table.values())
@@ -287,6 +289,8 @@ class Auth:
     access_ttl: float
     refresh_ttl: float
     admins: frozenset[Principal]
+    auditors: frozenset[Principal] = frozenset()
+    approvers: frozenset[Principal] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -309,6 +313,7 @@ class Policy:
     apps: Mapping[str, App]
     sets: tuple[ForbiddenSet, ...]
     search_model: str | None = None
+    audit_retention: float | None = None
 
     @property
     def longest_window(self) -> float:

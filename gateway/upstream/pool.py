@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import NamedTuple
 
 from gateway.pins.holds import Holds
 from gateway.policy.callers import Caller
@@ -17,6 +18,13 @@ from gateway.upstream.backoff import Backoff
 from gateway.upstream.dialer import Dialer
 from gateway.upstream.failures import NotSent
 from gateway.upstream.instance import Instance, Owner
+
+
+class Health(NamedTuple):
+    # Processes or sessions that are ready for calls.
+    instances: int
+    # With none of those: why the last one failed. Without either, nobody has needed it yet.
+    fault: str | None
 
 
 class Pool:
@@ -33,6 +41,12 @@ class Pool:
         self._restart: asyncio.TimerHandle | None = None
         self._backoff = Backoff()
         self._is_closed = False
+        self._fault: str | None = None
+
+    @property
+    def health(self) -> Health:
+        ready = sum(each.has_started for each in (*self._owned.values(), self._spare) if each)
+        return Health(ready, None if ready else self._fault)
 
     @asynccontextmanager
     async def lease(
@@ -102,6 +116,7 @@ class Pool:
             self._standing()
 
     def _on_end(self, instance: Instance) -> None:
+        self._fault = instance.fault or (None if instance.has_started else self._fault)
         if instance is self._spare:
             self._spare = None
         elif instance.owner is not None:

@@ -88,7 +88,6 @@ def test_one_mistake_is_one_error(folder, right, wrong, message):
     ("before", "key"),
     [
         ("apps:", "database: x"),
-        ("apps:", "auth: {roles: {auditor: []}}"),
     ],
 )
 def test_a_key_that_is_not_enforced_is_refused(folder, before, key):
