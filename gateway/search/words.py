@@ -15,8 +15,10 @@ _SATURATION = 1.2
 _LENGTH_PENALTY = 0.5
 _FRAGMENT = 4
 _FRAGMENT_WEIGHT = 0.3
-# A query of many common words would cost most and say least, so only its rarest ones count.
+# A query of many common words would cost most and say least, so only its rarest ones count:
+# this many, and as many as match the average tool this often.
 _MOST_TERMS = 64
+_MOST_MATCHES = 16
 
 # Chinese and Japanese leave no space between words, so each ideograph counts as one.
 _WORD = re.compile(r"[\u3400-\u9fff]|[^\W_\u3400-\u9fff]+")
@@ -62,7 +64,10 @@ class _Table:
     def scores(self, asked: Iterable[str]) -> defaultdict[int, float]:
         known = [self._having[term] for term in dict.fromkeys(asked) if term in self._having]
         scores: defaultdict[int, float] = defaultdict(float)
+        left = _MOST_MATCHES * self._size
         for having in sorted(known, key=len)[:_MOST_TERMS]:
+            if (left := left - len(having)) < 0:
+                break
             rarity = math.log((self._size + 1) / (len(having) + 0.5))
             for tool, weight in having.items():
                 scores[tool] += rarity * weight

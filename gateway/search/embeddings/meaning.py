@@ -63,7 +63,7 @@ def _texts(tool: Fields) -> list[str]:
 def _embed(model: Model, cache: Path, texts: list[str]) -> Vectors:
     def compute() -> bytes:
         means = {text: model.tokens(text).mean(axis=0) for text in set(texts)}
-        return _unit(np.stack([means[text] for text in texts])).tobytes()
+        return bytes(_unit(np.stack([means[text] for text in texts])).data)
 
     stored = cached(cache, model.fingerprint + json.dumps(texts).encode(), compute)
     return np.frombuffer(stored, np.float32).reshape(len(texts), model.width)

@@ -3,6 +3,7 @@
 import hashlib
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import onnxruntime
@@ -13,7 +14,7 @@ from tokenizers import Tokenizer, Truncation
 from gateway.errors import GatewayError
 from gateway.text import visible
 
-Vectors = NDArray[np.float32]
+Vectors: TypeAlias = NDArray[np.float32]
 
 _FILES = ("tokenizer.json", "onnx/model.onnx")
 _MOST_TOKENS = 128
@@ -52,7 +53,8 @@ class Model:
             "token_type_ids": np.zeros_like(ids),
         }
         outputs = self._session.run(None, {name: inputs[name] for name in self._inputs})
-        return np.asarray(outputs[0][0], np.float32)
+        vectors: Vectors = np.asarray(outputs[0][0], np.float32)
+        return vectors
 
 
 def load(model: str) -> Model:
