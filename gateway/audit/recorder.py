@@ -47,6 +47,8 @@ class Recorder:
     def __init__(self, trail: Trail, gate: Gate | None = None) -> None:
         self._gate = gate
         self.is_healthy = True
+        # Each is called on the event loop with a transaction's records, once they are durable.
+        self.on_written: list[Callable[[Sequence[Record]], None]] = []
         self._trail = trail
         self._loop = asyncio.get_running_loop()
         self._thread = ThreadPoolExecutor(1, "audit", _never_preempt)
@@ -75,20 +77,34 @@ class Recorder:
 
     def transact(self, work: Callable[[Ledger], T]) -> asyncio.Future[T]:
         """Runs `work` in a transaction, in the order of asking, even if nobody waits for it."""
+        asked = time.monotonic()
 
-        running = self._loop.run_in_executor(self._thread, self._run, work, time.monotonic())
-        return asyncio.shield(running)
+        def run() -> T:
+            result, written = self._run(work, asked)
+            if written:
+                self._loop.call_soon_threadsafe(self._tell, written)
+            return result
 
-    def _run(self, work: Callable[[Ledger], T], asked: float) -> T:
+        return asyncio.shield(self._loop.run_in_executor(self._thread, run))
+
+    def _run(self, work: Callable[[Ledger], T], asked: float) -> tuple[T, Sequence[Record]]:
         # All that queued behind a failure fails with it, or each would wait out the lock in turn.
         if asked < self._failed_at:
             raise StoreError("The database has just failed.")
         try:
             with self._trail.transaction() as ledger:
-                return work(ledger)
+                result = work(ledger)
         except StoreError:
             self._failed_at = time.monotonic()
             raise
+        return result, ledger.records
+
+    def _tell(self, records: Sequence[Record]) -> None:
+        for observer in self.on_written if records else ():
+            try:
+                observer(records)
+            except Exception as error:
+                telemetry.error("audit_observer_failed", error)
 
     def _flush_in(self, seconds: float) -> None:
         if self._timer is None:
@@ -106,11 +122,12 @@ class Recorder:
 
     def _write(self, group: list[_Pending], asked: float) -> None:
         failure = None
+        written: Sequence[Record] = ()
         try:
-            self._run(partial(self._enter, group), asked)
+            _, written = self._run(partial(self._enter, group), asked)
         except Exception as error:
             failure = error
-        self._loop.call_soon_threadsafe(self._written, group, failure)
+        self._loop.call_soon_threadsafe(self._written, group, written, failure)
 
     def _enter(self, group: list[_Pending], ledger: Ledger) -> None:
         if conditional := [each for each in group if each.condition is not None]:
@@ -120,7 +137,10 @@ class Recorder:
                 each.refusal = refusal
         ledger.records.extend(each.record for each in group if each.refusal is None)
 
-    def _written(self, group: list[_Pending], failure: Exception | None) -> None:
+    def _written(
+        self, group: list[_Pending], written: Sequence[Record], failure: Exception | None
+    ) -> None:
+        self._tell(written)
         self._is_writing, self.is_healthy = False, failure is None
         if failure is not None:
             telemetry.error("audit_failed", failure)
