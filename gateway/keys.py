@@ -53,8 +53,10 @@ class Keys:
 
     def _use(self, secret: bytes, former: Sequence[tuple[bytes, float]]) -> None:
         every = [*(each for each, _ in former), secret]
-        # The first secret's, so that one public key verifies the whole trail.
+        # The first secret's, so that one public key verifies the whole trail, and hashes compare.
         self.audit = ed25519.Ed25519PrivateKey.from_private_bytes(_derive(every[0], "audit", 32))
+        self.audit_head = _derive(every[0], "audit head", 32)
+        self.arguments = _derive(every[0], "arguments", 32)
         self.tokens = _token_key(secret)
         self._former_tokens = [(_token_key(each), until) for each, until in former]
         self._sealing = [AESGCM(_derive(each, "sealing", 32)) for each in reversed(every)]

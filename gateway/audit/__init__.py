@@ -1,1 +1,1 @@
-"""The audit trail: a hash chain for each writing process, whose head is signed at every commit."""
+"""The audit trail: one hash chain, whose head is sealed at every commit and signed on demand."""

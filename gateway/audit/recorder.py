@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sql
 
 from gateway import telemetry
+from gateway.audit.floods import Floods
 from gateway.audit.records import Record
 from gateway.audit.trail import Ledger, Trail
 from gateway.store.database import StoreError
@@ -49,7 +50,8 @@ class Recorder:
         self.is_healthy = True
         # Each is called on the event loop with a transaction's records, once they are durable.
         self.on_written: list[Callable[[Sequence[Record]], None]] = []
-        self._trail = trail
+        self.trail = trail
+        self.floods = Floods(self.note)
         self._loop = asyncio.get_running_loop()
         self._thread = ThreadPoolExecutor(1, "audit", _never_preempt)
         self._queue: list[_Pending] = []
@@ -92,7 +94,7 @@ class Recorder:
         if asked < self._failed_at:
             raise StoreError("The database has just failed.")
         try:
-            with self._trail.transaction() as ledger:
+            with self.trail.transaction() as ledger:
                 result = work(ledger)
         except StoreError:
             self._failed_at = time.monotonic()
@@ -162,9 +164,11 @@ class Recorder:
             self._flush_in(_LINGER_SECONDS if failure is None else _RETRY_SECONDS)
 
     async def close(self) -> None:
-        """The last record shows a clean stop, and takes along all that was waiting."""
+        """The last records show a clean stop and sign it, and take along all that was waiting."""
+        self.floods.sweep(is_last=True)
+        self.note(Record(kind="policy", detail={"event": "stopped"}))
         try:
-            await self.commit(Record(kind="policy", detail={"event": "stopped"}))
+            await self.commit(Record(kind="checkpoint"))
         except StoreError:
             telemetry.warning("audit_records_lost", count=len(self._queue) + 1)
         self._queue.clear()

@@ -1,4 +1,4 @@
-"""What a record holds, how it is stored, and how it is chained and signed."""
+"""What a record holds, how it is stored, and how it is chained."""
 
 import hashlib
 import random
@@ -25,6 +25,9 @@ KINDS = (
     "policy",
     "token",
     "auth",
+    "disclosure",
+    "checkpoint",
+    "retention",
 )
 # Copied out of the body, for queries. `verify` checks the copies too.
 INDEXED = ("id", "time", "kind", "subject", "app", "server", "tool", "decision")
@@ -37,15 +40,6 @@ records = Table(
     # The record as JSON. These very bytes are hashed and exported, and never encoded again.
     Column("body", Text, nullable=False),
     Column("hash", Text, nullable=False),
-)
-# One row for each writer. An older signature is not kept, since it would vouch for a cut chain.
-checkpoints = Table(
-    "audit_checkpoints",
-    metadata,
-    Column("writer", Text, primary_key=True),
-    Column("seq", BigInteger, nullable=False),
-    Column("hash", Text, nullable=False),
-    Column("signature", Text, nullable=False),
 )
 
 
@@ -78,6 +72,7 @@ class Record(msgspec.Struct, kw_only=True):
     detail: Any = None
     policy: str | None = None
     format: int = FORMAT
+    # The process that wrote it, and its number in the one chain that all writers extend.
     writer: str = ""
     seq: int = 0
 
@@ -93,10 +88,5 @@ def parse(body: Any) -> Record | None:
 
 
 def link(previous_hash: str, body: bytes) -> str:
-    """A chain's first record follows the empty string."""
+    """The chain's first record follows the empty string."""
     return hashlib.sha256(previous_hash.encode() + body).hexdigest()
-
-
-def statement(writer: str, seq: int, hash_: str) -> bytes:
-    """What a checkpoint signs."""
-    return f"mcp-portcullis checkpoint {FORMAT}\n{writer}\n{seq}\n{hash_}\n".encode()

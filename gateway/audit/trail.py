@@ -1,14 +1,18 @@
-"""Appends to this process's chain. Records and their checkpoint commit together or not at all."""
+"""Appends to the chain. Records and the head that seals them commit together or not at all."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from operator import attrgetter
 
 import sqlalchemy as sql
 
-from gateway.audit.records import INDEXED, Record, checkpoints, link, statement
+from gateway import telemetry
+from gateway.audit import hashing, head
+from gateway.audit.checkpoints import Checkpoint
+from gateway.audit.head import Head
+from gateway.audit.records import INDEXED, Record, link
 from gateway.keys import Keys
 from gateway.protocol import jsontext
 from gateway.redaction import Redactor
@@ -19,11 +23,8 @@ from gateway.text import escape_invisible
 _COLUMNS = (*INDEXED, "body", "hash")
 _INSERT = f"INSERT INTO audit_records ({', '.join(_COLUMNS)}) VALUES "
 _ROWS_PER_STATEMENT = 500
-_CHECKPOINT = (
-    "INSERT INTO audit_checkpoints (writer, seq, hash, signature) VALUES (?, ?, ?, ?) "
-    "ON CONFLICT (writer) DO UPDATE "
-    "SET seq = excluded.seq, hash = excluded.hash, signature = excluded.signature"
-)
+# Redaction could spoil a signature, and these hold nothing from outside.
+_SIGNED = ("checkpoint", "retention")
 _indexed = attrgetter(*INDEXED)
 
 
@@ -41,61 +42,69 @@ class Trail:
     def __init__(
         self, database: Database, keys: Keys, redactor: Redactor, policy: str | None = None
     ) -> None:
+        self.keys = keys
+        # The apps of whose arguments only hashes are kept.
+        self.hashed_apps: Collection[str] = ()
         self._database = database
-        self._key = keys.audit
         self._redactor = redactor
         self._policy = policy
         self._writer = secrets.token_hex(8)
-        self._head = (0, "")
-        self._in_doubt: tuple[int, str] | None = None
+        self._head = Head()
 
     @contextmanager
     def transaction(self) -> Iterator[Ledger]:
         with self._database.transaction() as connection:
-            self._resolve_doubt(connection)
             ledger = Ledger(connection)
             yield ledger
-            self._in_doubt = self._append(ledger) if ledger.records else None
-        self._head, self._in_doubt = self._in_doubt or self._head, None
+            last = self._append(ledger) if ledger.records else self._head
+        self._head = last
 
     def write(self, records: list[Record]) -> None:
         with self.transaction() as ledger:
             ledger.records = records
 
-    def _resolve_doubt(self, connection: sql.Connection) -> None:
-        """A commit that reported an error may have reached the disk all the same."""
-        if self._in_doubt is not None:
-            mine = sql.select(checkpoints.c.hash).where(checkpoints.c.writer == self._writer)
-            if connection.scalar(mine) == self._in_doubt[1]:
-                self._head = self._in_doubt
-            self._in_doubt = None
+    def _end(self, connection: sql.Connection) -> Head:
+        """Building on a forged or earlier head would seal the tampering in. A gap shows it."""
+        stored = head.read(connection, self.keys) or Head()
+        if stored.seq > self._head.seq or stored == self._head:
+            return stored
+        telemetry.warning("audit_trail_altered", expected=self._head.seq, found=stored.seq)
+        return self._head
 
-    def _append(self, ledger: Ledger) -> tuple[int, str]:
-        seq, hash_ = self._head
+    def _append(self, ledger: Ledger) -> Head:
+        seq, time, hash_ = self._end(ledger.connection)
         # One statement for many rows: each call into the driver waits for the GIL anew.
         for start in range(0, len(ledger.records), _ROWS_PER_STATEMENT):
             group = ledger.records[start : start + _ROWS_PER_STATEMENT]
             values: list[str | None] = []
             for record in group:
-                seq += 1
+                if record.kind == "checkpoint":
+                    record.detail = Checkpoint.sign(Head(seq, time, hash_), self.keys).detail()
+                seq, time = seq + 1, record.time
                 body = self._encode(record, seq)
                 hash_ = link(hash_, body)
                 values += (*_indexed(record), body.decode(), hash_)
             ledger.connection.exec_driver_sql(
                 _INSERT + placeholders(len(group), len(_COLUMNS)), (*values,)
             )
-        signature = self._key.sign(statement(self._writer, seq, hash_)).hex()
-        ledger.connection.exec_driver_sql(_CHECKPOINT, (self._writer, seq, hash_, signature))
-        return seq, hash_
+        last = Head(seq, time, hash_)
+        head.write(ledger.connection, self.keys, last)
+        return last
 
-    def _encode(self, record: Record, seq: int) -> bytes:
-        record.writer, record.seq, record.policy = self._writer, seq, self._policy
+    def _redact(self, record: Record) -> None:
+        if record.app in self.hashed_apps:
+            hashing.conceal(record, self.keys)
         record.tool = record.tool and self._redactor.text(record.tool)
         record.arguments = self._redactor.value(record.arguments, by_name=True)
         record.detail = self._redactor.value(record.detail)
         record.tool, record.arguments, record.detail = guard.redact(
             [record.tool, record.arguments, record.detail]
         )
+
+    def _encode(self, record: Record, seq: int) -> bytes:
+        record.writer, record.seq, record.policy = self._writer, seq, self._policy
+        if record.kind not in _SIGNED:
+            self._redact(record)
         body = jsontext.encode(record)
         # An export is these bytes, and is often read in a terminal or split at Unicode's line ends.
         is_plain = body.isascii() and b"\x7f" not in body

@@ -1,78 +1,189 @@
-"""Checks that every record is as it was written, and that no chain has lost a part."""
+"""Checks that every record is as it was written, and that the chain has lost no part."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
-import sqlalchemy as sql
-from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from gateway.audit.records import INDEXED, checkpoints, link, parse, records, statement
-from gateway.store.database import Database
+from gateway.audit.checkpoints import Checkpoint, Pruning
+from gateway.audit.head import Head
+from gateway.audit.records import INDEXED, Record, link, parse
+from gateway.errors import Finding
+
+# A record's body and hash and, from the database, the columns that were copied out of the body.
+Entry = Sequence[Any]
 
 _indexed = attrgetter(*INDEXED)
 
 
+class Fault(Finding):
+    """`seq` is the number of the first record that cannot be trusted."""
+
+    def __init__(self, seq: int, message: str) -> None:
+        super().__init__(message)
+        self.seq = seq
+
+
 @dataclass
-class Verification:
+class Coverage:
     records: int = 0
-    writers: int = 0
-    faults: list[str] = field(default_factory=list)
+    # The numbers of the first and the last record that a signature vouches for, and the latter's
+    # time. All before the first were pruned.
+    first: int = 1
+    through: int = 0
+    until: str | None = None
+    # Records after `through`. They are chained, but anyone can compute a chain.
+    unsigned: int = 0
+    # Of the checkpoints that were given: how many match a record, and how many are of pruned ones.
+    matched: int = 0
+    pruned: int = 0
 
 
-def verify(database: Database, key: Ed25519PublicKey) -> Verification:
-    """Stops at the first bad record, since nothing after it can be judged."""
-    found = Verification()
-    heads: dict[str, tuple[int, str]] = {}
-    columns = (records.c[name] for name in ("body", "hash", *INDEXED))
-    with database.snapshot() as connection:
-        for row in connection.execute(sql.select(*columns).order_by(records.c.position)):
-            if fault := _extend(heads, row):
-                found.faults.append(f"Record {row.id} {fault}.")
-                return found
-            found.records += 1
-        signed = {row.writer: row for row in connection.execute(sql.select(checkpoints))}
-        last = connection.scalar(sql.select(sql.func.max(records.c.position)))
-    found.writers = len(heads)
-    for writer in sorted({*heads, *signed}, key=str):
-        if fault := _judge(heads.get(writer, (0, "")), signed.get(writer), key):
-            found.faults.append(f"The chain of writer {writer} {fault}.")
-    # A chain that goes with its checkpoint leaves nothing signed behind, only a gap.
-    if not found.faults and last != found.records:
-        found.faults.append(
-            f"The trail has {found.records} of {last} records: a whole chain was removed."
-            if found.records
-            else "The trail is empty, though every database begins with a record."
-        )
-    return found
+def follow(entries: Iterable[Entry], after: Head | None) -> Iterator[tuple[Record, str]]:
+    """Each record with its hash, as long as it follows the one before. Raises Fault.
+
+    Without `after`, a first record that is not number 1 is taken on trust.
+    """
+    rest, before = iter(entries), None
+    seq, _, previous = after or Head()
+    for entry in rest:
+        body, hash_ = entry[0], entry[1]
+        if (record := parse(body)) is None:
+            what = "was edited or inserted: it is not a record"
+            raise Fault(seq + 1, f"What stands {_place(before)} {what}.")
+        if before is None and after is None and record.seq > 1:
+            hash_ = str(hash_)
+        elif record.seq != seq + 1 or link(previous, body.encode()) != hash_:
+            raise _diagnose(record, before, seq + 1, rest)
+        if len(entry) > 2 and _indexed(record) != entry[2:]:
+            raise Fault(record.seq, f"{_name(record)} was edited: a column differs from its body.")
+        before, seq, previous = record, record.seq, hash_
+        yield record, hash_
 
 
-def _extend(heads: dict[str, tuple[int, str]], row: Any) -> str | None:
-    if (record := parse(row[0])) is None:
-        return "was edited: it is no longer a record"
-    seq, previous = heads.get(record.writer, (0, ""))
-    if record.seq != seq + 1:
-        return (
-            f"is number {record.seq} of its chain, where {seq + 1} should be: "
-            "a record was removed, inserted or moved"
-        )
-    if link(previous, row[0].encode()) != row[1] or _indexed(record) != row[2:]:
-        return "was edited"
-    heads[record.writer] = record.seq, row[1]
-    return None
+def _diagnose(record: Record, before: Record | None, wanted: int, rest: Iterator[Entry]) -> Fault:
+    """What comes later tells an edit from an insertion, and a removal from a move."""
+    later = (each.seq for entry in rest if (each := parse(entry[0])))
+    following, name = next(later, None), _name(record)
+    if following == wanted + 1 or (record.seq == wanted and following != wanted):
+        unless = ", unless the record before it was, along with its hash" if before else ""
+        return Fault(wanted, f"Record {wanted} ({record.id}) was edited{unless}.")
+    if before and record.seq == before.seq:
+        return Fault(before.seq, f"{_name(before)} comes again, as {record.id}: one was inserted.")
+    if record.seq <= wanted or following == wanted:
+        return Fault(wanted, f"{name} was inserted or moved: it stands {_place(before)}.")
+    if wanted in later:
+        return Fault(wanted, f"Record {wanted} was moved: {record.id} stands in its place.")
+    return _missing(wanted, record.seq - 1, f"before {record.id}")
 
 
-def _judge(
-    head: tuple[int, str], checkpoint: sql.Row[Any] | None, key: Ed25519PublicKey
-) -> str | None:
-    if checkpoint is None:
-        return "has no checkpoint: it was forged, or its checkpoint was removed"
-    try:
-        signed = statement(checkpoint.writer, checkpoint.seq, checkpoint.hash)
-        key.verify(bytes.fromhex(str(checkpoint.signature)), signed)
-    except (InvalidSignature, ValueError):
-        return "has a checkpoint that this gateway's key did not sign"
-    if head[0] != checkpoint.seq:
-        return f"ends at record {head[0]}, but was signed at {checkpoint.seq}"
-    return None if head[1] == checkpoint.hash else "was rewritten: it is not what was signed"
+class Verifier:
+    """Walks one trail or export, and holds it against all that is signed."""
+
+    def __init__(self, key: Ed25519PublicKey, kept: Sequence[Checkpoint] = ()) -> None:
+        self._key = key
+        self._kept: dict[int, list[Checkpoint]] = {}
+        self._found = Coverage()
+        for each in kept:
+            if not each.is_signed_by(key):
+                why = "It was edited, or is another gateway's."
+                raise Fault(1, f"The key did not sign the checkpoint of record {each.seq}. {why}")
+            self._kept.setdefault(each.seq, []).append(each)
+
+    def run(self, entries: Iterable[Entry], end: Head | None = None) -> Coverage:
+        """`end` is the database's sealed head. Raises Fault, for the first that it finds."""
+        found, kept, rest = self._found, self._kept, iter(entries)
+        if (first := next(rest, None)) is None:
+            raise Fault(1, "There are no records, though every trail begins with one.")
+        last, previous, pruning, sealed = None, "", None, end.seq if end else None
+        for record, hash_ in follow(chain([first], rest), None):
+            if last is None:
+                found.first = record.seq
+            if record.kind == "checkpoint":
+                self._check_inner(record, last, previous)
+            elif record.kind == "retention" and pruning is None:
+                pruning = self._pruning_in(record)
+            if record.seq in kept:
+                for each in kept.pop(record.seq):
+                    self._vouch(each.head, hash_)
+                    found.matched += 1
+            if end and record.seq == sealed:
+                self._vouch(end, hash_)
+            elif sealed and record.seq > sealed:
+                raise Fault(record.seq, f"{_name(record)} was inserted after the trail's end.")
+            last, previous = record, hash_
+        assert last is not None
+        self._check_start(first, pruning)
+        if (signed := max([*kept, sealed or 0])) > last.seq:
+            why = "The trail was cut short, or put back to an earlier copy."
+            raise _missing(last.seq + 1, signed, f"after {last.id}", why)
+        found.records = last.seq - found.first + 1
+        found.unsigned = last.seq - max(found.through, found.first - 1)
+        # Nothing signs the record of the last checkpoint, so it must have nothing else to say.
+        found.unsigned -= found.unsigned == 1 and _is_bare_checkpoint(last)
+        return found
+
+    def _vouch(self, signed: Head, hash_: str) -> None:
+        found = self._found
+        if signed.hash != hash_:
+            start = min(max(found.through + 1, found.first), signed.seq)
+            raise Fault(
+                start,
+                f"The chain is not the one that was signed at record {signed.seq}. It was "
+                f"rewritten from record {start} or later, or put back and continued.",
+            )
+        found.through, found.until = signed.seq, signed.time
+
+    def _check_inner(self, record: Record, last: Record | None, previous: str) -> None:
+        signed = Checkpoint.of(record.detail)
+        if signed is None or signed.seq != record.seq - 1 or not signed.is_signed_by(self._key):
+            what = (
+                "is a checkpoint that the key did not sign: it is forged, or the key is another's"
+            )
+            raise Fault(max(self._found.through + 1, self._found.first), f"{_name(record)} {what}.")
+        if last is not None:
+            self._vouch(signed.head, previous)
+
+    def _pruning_in(self, record: Record) -> Pruning | None:
+        signed = Pruning.of(record.detail)
+        is_wanted = signed and signed.seq == self._found.first - 1
+        return signed if signed and is_wanted and signed.is_signed_by(self._key) else None
+
+    def _check_start(self, first: Entry, pruning: Pruning | None) -> None:
+        found = self._found
+        if found.first == 1:
+            return
+        if pruning is None:
+            raise _missing(1, found.first - 1, "at the start", "No signed pruning says so.")
+        next(follow([first], pruning.head))
+        for seq in sorted(seq for seq in self._kept if seq <= pruning.seq):
+            for each in self._kept.pop(seq):
+                if each.time > pruning.time or (seq == pruning.seq and each.hash != pruning.hash):
+                    why = "The trail was put back to an earlier copy, and continued."
+                    raise Fault(seq, f"Record {seq} was not pruned as it was signed. {why}")
+                found.pruned += 1
+
+
+class Missing(Fault):
+    """In an export, a filter leaves the same gap as a removal."""
+
+
+def _missing(first: int, last: int, where: str, why: str = "") -> Missing:
+    which = f"Record {first} was" if first == last else f"Records {first} to {last} were"
+    return Missing(first, f"{which} removed, {where}. {why}".strip())
+
+
+def _is_bare_checkpoint(record: Record) -> bool:
+    own = {name: getattr(record, name) for name in ("id", "time", "policy", "writer", "seq")}
+    return record == Record(kind="checkpoint", detail=record.detail, **own)
+
+
+def _name(record: Record) -> str:
+    return f"Record {record.seq} ({record.id})"
+
+
+def _place(before: Record | None) -> str:
+    return f"after record {before.seq} ({before.id})" if before else "first"

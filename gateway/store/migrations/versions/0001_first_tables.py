@@ -17,10 +17,10 @@ def upgrade() -> None:
         *(Column(name, Text, nullable=False) for name in ("body", "hash")),
     )
     op.create_table(
-        "audit_checkpoints",
-        Column("writer", Text, primary_key=True),
+        "audit_head",
+        Column("id", Integer, primary_key=True, autoincrement=False),
         Column("seq", BigInteger, nullable=False),
-        *(Column(name, Text, nullable=False) for name in ("hash", "signature")),
+        *(Column(name, Text, nullable=False) for name in ("time", "hash", "seal")),
     )
     op.create_table(
         "tickets",

@@ -1,0 +1,40 @@
+"""Reads the chain for verification, from the database or from an export, in flat memory."""
+
+import codecs
+import io
+from collections.abc import Iterable, Iterator
+
+import sqlalchemy as sql
+
+from gateway.audit.records import INDEXED, records
+from gateway.audit.verification import Entry
+
+_HASH = ',"hash":"'
+# In the order of an entry.
+STORED = sql.select(*(records.c[name] for name in ("body", "hash", *INDEXED))).order_by(
+    records.c.position
+)
+
+
+def stored(connection: sql.Connection) -> Iterator[Entry]:
+    # A record can hold megabytes, so few are fetched at once.
+    return iter(connection.execute(STORED.execution_options(yield_per=50)))
+
+
+def about_how_many(connection: sql.Connection) -> int:
+    ends = (sql.select(end(records.c.position)) for end in (sql.func.min, sql.func.max))
+    first, last = (connection.scalar(end) or 0 for end in ends)
+    return last - first + 1
+
+
+def as_text(file: io.BufferedReader) -> io.TextIOWrapper:
+    """Windows PowerShell saves a command's output as UTF-16."""
+    is_wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    return io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8-sig", errors="replace")
+
+
+def exported(lines: Iterable[str]) -> Iterator[Entry]:
+    for line in lines:
+        if line := line.strip(" \t\n\ufeff"):
+            start, _, end = line.rpartition(_HASH)
+            yield (f"{start}}}", end[:-2]) if end.endswith('"}') else (None, None)
