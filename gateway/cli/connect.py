@@ -1,11 +1,15 @@
+from collections.abc import Iterable
+
 import click
 from authlib.common.security import is_secure_transport
 
 from gateway.cli.common import folder_options, require_known, say
 from gateway.cli.workspace import Workspace
+from gateway.curation.hosts import HOSTS, Link
 from gateway.errors import GatewayError
-from gateway.onboarding.hosts import HOSTS, links
-from gateway.policy.snapshot import Policy
+from gateway.onboarding.draft import unique
+from gateway.onboarding.spotting import identifier
+from gateway.policy.snapshot import App, Policy
 
 
 @click.command()
@@ -24,7 +28,7 @@ def connect(names: tuple[str, ...], host_name: str, token: bool) -> None:
     host, policy = HOSTS[host_name], Workspace.current().load(with_pins=False).policy
     if token and host.token is None:
         raise GatewayError(f"{host_name} cannot send a header. Leave out --token: it signs in.")
-    known = links(policy.apps.values(), with_tokens=token)
+    known = _links(policy.apps.values(), with_tokens=token)
     for name in names:
         require_known("app", name, known)
     if not known:
@@ -40,6 +44,16 @@ def connect(names: tuple[str, ...], host_name: str, token: bool) -> None:
         say("Tokens expire; `--ttl` sets when.", err=True)
     else:
         say(_how_people_sign_in(policy), err=True)
+
+
+def _links(apps: Iterable[App], *, with_tokens: bool) -> dict[str, Link]:
+    found: dict[str, Link] = {}
+    taken: set[str] = set()
+    for app in sorted(apps, key=lambda app: app.name):
+        variable = unique(identifier(f"gateway_token_{app.name}"), taken.__contains__)
+        taken.add(variable)
+        found[app.name] = Link(app.name, app.url, variable if with_tokens else None)
+    return found
 
 
 def _how_people_sign_in(policy: Policy) -> str:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from gateway.config import launchers
-
-PACKAGE, VERSION = "mcp-remote", "0.18.3"
+from gateway.curation.hosts import BRIDGE
 
 
 @dataclass(frozen=True, repr=False)
@@ -19,8 +18,8 @@ class Remote:
 
 def parse(command: str, args: Sequence[str], env: Mapping[str, str]) -> Remote | None:
     """What a bridge's entry stands for, or None for any other entry."""
-    starts = [p.index + 1 for p in launchers.packages(command, args) if p.name == PACKAGE]
-    if not starts and PurePath(command).name != PACKAGE:
+    starts = [p.index + 1 for p in launchers.packages(command, args) if p.name == BRIDGE]
+    if not starts and PurePath(command).name != BRIDGE:
         return None
     unused = dict.fromkeys(env)
 
@@ -41,7 +40,7 @@ def parse(command: str, args: Sequence[str], env: Mapping[str, str]) -> Remote |
             dropped.append(option[0])
         elif not url and word.startswith(("http://", "https://", "$")):
             url = word
-    notes = [f"The gateway reaches its URL without {PACKAGE}."]
+    notes = [f"The gateway reaches its URL without {BRIDGE}."]
     if left := [*dropped, *unused]:
         notes.append(f"Not carried over: {', '.join(f'`{name}`' for name in left)}.")
     return Remote(url, headers, notes) if url else None

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from mcp import Client, StdioServerParameters
 
-from gateway.onboarding.hosts import PLACEHOLDER
+from gateway.curation.hosts import PLACEHOLDER
 from tests.support.hosts import official_client
 from tests.support.world import await_port
 

@@ -1,15 +1,11 @@
 """Each host's configuration for reaching apps. It may name a token, and never holds one."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.onboarding import bridge
-from gateway.onboarding.draft import unique
-from gateway.onboarding.spotting import identifier
-from gateway.policy.snapshot import App
-
+BRIDGE, _BRIDGE_VERSION = "mcp-remote", "0.18.3"
 PLACEHOLDER = "PASTE_THE_TOKEN_HERE"
 
 
@@ -28,16 +24,6 @@ class Host:
     # The line that gets one app's token, or None for a host that cannot send one.
     token: str | None = 'export {variable}="$({issue})"'
     token_advice: str = "Start the host with these set:"
-
-
-def links(apps: Iterable[App], *, with_tokens: bool = True) -> dict[str, Link]:
-    found: dict[str, Link] = {}
-    taken: set[str] = set()
-    for app in sorted(apps, key=lambda app: app.name):
-        variable = unique(identifier(f"gateway_token_{app.name}"), taken.__contains__)
-        taken.add(variable)
-        found[app.name] = Link(app.name, app.url, variable if with_tokens else None)
-    return found
 
 
 def _json(**document: Any) -> str:
@@ -81,7 +67,7 @@ def _codex(links: Sequence[Link]) -> str:
 
 
 def _bridged(link: Link) -> dict[str, Any]:
-    args = ["-y", f"{bridge.PACKAGE}@{bridge.VERSION}", link.url]
+    args = ["-y", f"{BRIDGE}@{_BRIDGE_VERSION}", link.url]
     if link.url.startswith("http:"):
         args.append("--allow-http")
     if not link.variable:
@@ -110,7 +96,7 @@ HOSTS = {
     "claude-code": Host(_claude_code, _replace(".mcp.json")),
     "claude-desktop": Host(
         _claude_desktop,
-        f"{_replace('claude_desktop_config.json')}\nIt runs {bridge.PACKAGE}, which needs Node.",
+        f"{_replace('claude_desktop_config.json')}\nIt runs {BRIDGE}, which needs Node.",
         "{issue}",
         f"Claude Desktop reads no shell variables. Replace each {PLACEHOLDER} with the output of:",
     ),
