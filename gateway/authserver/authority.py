@@ -18,6 +18,7 @@ from gateway.authserver import clients, flows, grants, pages
 from gateway.authserver.clients import AUTH_METHODS, BadClient, Clients, NoDocument
 from gateway.authserver.issuance import Issuance
 from gateway.authserver.lobby import Lobby
+from gateway.identity import people as sign_in
 from gateway.identity import tokens
 from gateway.identity.claims import InvalidToken
 from gateway.identity.people import People
@@ -45,7 +46,6 @@ class Authority:
         self._lobby = Lobby(recorder)
         self._people = people
         self._registrations = telemetry.Budget(REGISTRATIONS_PER_MINUTE)
-        self._recorded_failures = telemetry.Budget(60)
         self._logged_outages = telemetry.Budget(10)
 
     def run(self, work: Callable[[flows.Server], T]) -> Awaitable[T]:
@@ -64,18 +64,23 @@ class Authority:
         with suppress(ValueError):
             wanted = jsontext.parse(await pages.body_of(request))
         if not self._registrations.allows():
+            self._note_refusal("registration", "temporarily_unavailable")
             return _error(429, "temporarily_unavailable", "Too many clients have just registered.")
-
-        def store(ledger: Ledger) -> Response:
-            registered = clients.register(ledger.connection, wanted)
-            detail = {key: registered[key] for key in ("client_id", "client_name")}
-            ledger.records.append(Record(kind="auth", detail={"event": "registered", **detail}))
-            return JSONResponse(registered, 201, _NO_STORE)
-
         try:
-            return await self._lobby.transact(store)
+            registered = await self._lobby.transact(
+                lambda ledger: clients.register(ledger.connection, wanted)
+            )
         except BadClient as error:
+            self._note_refusal("registration", error.error)
             return _error(400, error.error, str(error))
+        detail = {key: registered[key] for key in ("client_id", "client_name")}
+        self._recorder.floods.note(Record(kind="auth", detail={"event": "registered", **detail}))
+        return JSONResponse(registered, 201, _NO_STORE)
+
+    def _note_refusal(self, event: str, cause: str, client: str | None = None) -> None:
+        claimed = {} if client is None else {"client": client[:200]}
+        record = sign_in.record(None, Verdict.DENY, event, **claimed, cause=cause)
+        self._recorder.floods.note(record, client if client in self.policy.auth.clients else None)
 
     async def token(self, request: Request) -> Response:
         async def respond(asked: flows.Request) -> Response:
@@ -126,9 +131,10 @@ class Authority:
         client = _claimed_client(form, asked)
         try:
             if len(names) != len(set(names)):
-                return _error(400, "invalid_request", "A parameter is repeated.")
-            await self.clients.prefetch(client)
-            response = await respond(asked)
+                response = _error(400, "invalid_request", "A parameter is repeated.")
+            else:
+                await self.clients.prefetch(client)
+                response = await respond(asked)
         except NoDocument as error:
             response = _error(503, "temporarily_unavailable", str(error))
         except BadClient as error:
@@ -138,10 +144,9 @@ class Authority:
                 telemetry.warning("provider_unavailable", cause=str(error))
             # The refresh token is not spent, so the host can try again with it.
             response = _error(503, "temporarily_unavailable", "The identity provider is down.")
-        if response.status_code != 200 and self._recorded_failures.allows():
+        if response.status_code != 200:
             refusal = jsontext.parse(bytes(response.body))["error"]
-            detail = {"event": "token request", "client": (client or "")[:200], "cause": refusal}
-            self._recorder.note(Record(kind="auth", decision=Verdict.DENY, detail=detail))
+            self._note_refusal("token request", refusal, client or "")
         return response
 
 

@@ -3,7 +3,8 @@
 import hmac
 import secrets
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -53,7 +54,6 @@ class Browsers:
         self._recorder = recorder
         self._lobby = Lobby(recorder)
         self._sign_ins = telemetry.Budget(SIGN_INS_PER_MINUTE)
-        self._recorded_failures = telemetry.Budget(60)
         url = urlsplit(policy.public_url)
         self._is_secure = url.scheme == "https"
         # Cookies ignore ports, so on loopback a wider path would reach every host's callback.
@@ -78,6 +78,7 @@ class Browsers:
         here = f"{self._policy.public_url}{request.scope['path']}?{request.url.query}"
         if len(here) > _LONGEST_URL:
             why = f"The link from your MCP host has over {_LONGEST_URL:,} characters."
+            self.note_refusal("sign-in", why)
             return pages.render("Sign-in failed", why, status=414)
         if self._policy.auth.login is None:
             response = pages.render(
@@ -89,10 +90,26 @@ class Browsers:
             self.remember(response, "return", here)
             return response
         state, nonce, verifier = (secrets.token_urlsafe(32) for _ in range(3))
-        response = pages.redirect(await self.people.sign_in_url(state, nonce, verifier))
+        with self._noting_outage():
+            response = pages.redirect(await self.people.sign_in_url(state, nonce, verifier))
         # One cookie for each attempt, since a host may open a tab for each of its apps at once.
         self.remember(response, f"flow-{state[:8]}", [state, nonce, verifier, here])
         return response
+
+    def note_refusal(
+        self, event: str, cause: str, caller: Caller | None = None, app: str | None = None
+    ) -> None:
+        record = sign_in.record(caller, Verdict.DENY, event, cause=cause)
+        record.app = app
+        self._recorder.floods.note(record)
+
+    @contextmanager
+    def _noting_outage(self) -> Iterator[None]:
+        try:
+            yield
+        except Unreachable:
+            self.note_refusal("sign-in", "The identity provider cannot be reached.")
+            raise
 
     def remember(self, response: Response, name: str, value: Any) -> None:
         """Leaves a value with this browser for ten minutes. It can neither read nor change it."""
@@ -155,19 +172,19 @@ class Browsers:
         flow = self.recall_flow(request, name)
         if flow is not None and not self._sign_ins.allows():
             why = "Too many people have just signed in. Reload this page in a minute."
+            self.note_refusal("sign-in", "Too many people have just signed in.")
             return pages.render("Sign-in is unavailable", why, status=429)
         if flow is None or not await self._spend(state):
             why = "This sign-in has expired, or was begun in another browser."
+            self.note_refusal("sign-in", why)
             return pages.render("Sign-in failed", why, _START_AGAIN, status=400)
         nonce, verifier, here = flow
         try:
-            cookie = await self.people.finish_sign_in(request.query_params, nonce, verifier)
+            with self._noting_outage():
+                cookie = await self.people.finish_sign_in(request.query_params, nonce, verifier)
         except (Denied, InvalidToken) as error:
             caller = error.caller if isinstance(error, InvalidToken) else None
-            if self._recorded_failures.allows():
-                self._recorder.note(
-                    sign_in.record(caller, Verdict.DENY, "sign-in", cause=str(error))
-                )
+            self.note_refusal("sign-in", str(error), caller)
             response = pages.render("Sign-in failed", str(error), status=403)
         else:
             response = pages.redirect(here)
@@ -180,6 +197,7 @@ class Browsers:
         found = await self._with_logins(lambda logins: logins.exchange_link(link))
         if found is None or self._policy.auth.login is not None:
             why = "A link works once, and for ten minutes. Run `gateway login` for a new one."
+            self.note_refusal("sign-in", "The link is unknown, used or expired.")
             return pages.render("This link no longer works", why, status=400)
         login, cookie = found
         caller = login.holder.caller(self._policy.auth)

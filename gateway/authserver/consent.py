@@ -44,8 +44,14 @@ class Consent:
         page = asked and await self._step(
             QueryParams(asked), person, form.get("decision") == "allow"
         )
-        why = "This form has expired, or is not this browser's. Start again from your MCP host."
-        return page or pages.render(_REFUSED, why, status=403)
+        if page:
+            return page
+        why = "This form has expired, or is not this browser's."
+        self._note_refusal(person, why)
+        return pages.render(_REFUSED, f"{why} Start again from your MCP host.", status=403)
+
+    def _note_refusal(self, person: Person | None, cause: str, app: str | None = None) -> None:
+        self._browsers.note_refusal("consent", cause, person.caller if person else None, app)
 
     async def _step(
         self, asked: QueryParams, person: Person | None, is_allowed: bool | None
@@ -54,9 +60,14 @@ class Consent:
         try:
             await self._authority.clients.prefetch(asked.get("client_id"))
         except BadClient as error:
+            self._note_refusal(person, error.error)
             return pages.render(_REFUSED, str(error), status=400)
+        # The step runs on another thread than the one that counts refusals.
+        cause: str | None = None
+        app_name: str | None = None
 
         def step(server: flows.Server) -> Response | None:
+            nonlocal cause, app_name
             request = flows.Request(self._policy.public_url, asked)
             try:
                 grant = server.get_consent_grant(request, person.login if person else None)
@@ -66,10 +77,12 @@ class Consent:
                     app_named(self._policy, asked.getlist("resource")),
                     grant.redirect_uri,
                 )
+                app_name = app.name
                 if not app.admits(person.caller):
                     why = f"You are not among the callers of {app.name}."
                     raise AccessDeniedError(why, state=asked.get("state"), redirect_uri=destination)
             except OAuth2Error as error:
+                cause = error.error
                 if _may_redirect(error.redirect_uri, request.client):
                     return server.handle_error_response(request, error)
                 status = 403 if isinstance(error, AccessDeniedError) else 400
@@ -78,10 +91,13 @@ class Consent:
                 return pages.render(_REFUSED, why, *cure, status=status)
             if is_allowed is None:
                 return self._page(asked, person, request.client, app, destination or "")
-            user = person.login if is_allowed else None
+            user, cause = (person.login, None) if is_allowed else (None, "The person declined.")
             return server.create_authorization_response(request, user, grant)
 
-        return await self._authority.run(step)
+        response = await self._authority.run(step)
+        if cause is not None:
+            self._note_refusal(person, cause, app_name)
+        return response
 
     def _page(
         self, asked: QueryParams, person: Person, client: Client, app: App, destination: str

@@ -7,8 +7,10 @@ import click
 
 from gateway.approvals import deciding, standing
 from gateway.approvals.tickets import Status, Ticket, Tickets
+from gateway.audit import hashing
 from gateway.audit.records import Record
-from gateway.cli.books import open_books, operator, typed_text
+from gateway.audit.trail import Ledger
+from gateway.cli.books import Books, open_books, operator, typed_text
 from gateway.cli.common import confirm, folder_options, json_option, print_json, print_table, say
 from gateway.cli.workspace import Workspace
 from gateway.config import values
@@ -40,11 +42,13 @@ def approvals() -> None:
 @click.option("--all", "everything", is_flag=True, help="Decided ones too, of the last week.")
 def list_(as_json: bool, everything: bool) -> None:
     """List the calls that wait for a decision."""
-    with open_books(Workspace.current().state) as books, books.database.snapshot() as connection:
-        tickets = Tickets(connection, books.keys)
-        rows = [
-            _describe(ticket) for ticket in (tickets.all() if everything else tickets.pending())
-        ]
+    with open_books(Workspace.current().state) as books:
+        with books.database.snapshot() as connection:
+            tickets = Tickets(connection, books.keys)
+            rows = [
+                _describe(each) for each in (tickets.all() if everything else tickets.pending())
+            ]
+        books.disclose_rows("tickets", rows)
     if as_json:
         print_json(rows)
     elif not rows:
@@ -97,8 +101,11 @@ def deny(id_: str, yes: bool, comment: str | None) -> None:
 @json_option
 def grants(as_json: bool) -> None:
     """List the timed grants that are in force."""
-    with open_books(Workspace.current().state) as books, books.database.snapshot() as connection:
-        rows = [{**asdict(g), "expires": timestamp(g.expires)} for g in standing.live(connection)]
+    with open_books(Workspace.current().state) as books:
+        with books.database.snapshot() as connection:
+            live = standing.live(connection)
+        rows = [{**asdict(grant), "expires": timestamp(grant.expires)} for grant in live]
+        books.disclose_rows("grants", rows)
     if as_json:
         print_json(rows)
     else:
@@ -115,6 +122,7 @@ def withdraw(id_: str) -> None:
         if (grant := standing.withdraw(ledger.connection, id_)) is None:
             raise Finding(f"No grant {id_} is in force. `gateway approvals grants` shows them.")
         caller = Caller.by_key(grant.caller)
+        _hash_as_the_gateway_does(books, ledger, grant.app)
         ledger.records.append(
             Record(
                 kind="approval",
@@ -148,15 +156,24 @@ def _decide(
             raise Finding(f"There is no ticket {id_}. `gateway approvals list` shows them.")
         if ticket.status is not Status.PENDING:
             raise Finding(f"Ticket {id_} is {ticket.status}, so there is nothing to decide.")
+        if not yes:
+            # With --yes, the decision's record says as much.
+            books.disclose("ticket", app=ticket.request.app, approval=id_)
         _show(ticket)
         if not yes and not confirm(question):
             raise Finding("Nothing was decided.")
         with books.trail.transaction() as ledger:
+            _hash_as_the_gateway_does(books, ledger, ticket.request.app)
             if not deciding.decide(
                 ledger, books.keys, ticket, verdict, operator(), comment, seconds
             ):
                 raise Finding(f"Ticket {id_} was decided by someone else, or expired, meanwhile.")
     say(f"Ticket {id_} is {verdict}.")
+
+
+def _hash_as_the_gateway_does(books: Books, ledger: Ledger, app: str) -> None:
+    if hashing.was_in_force(ledger.connection, app):
+        books.trail.hashed_apps = {app}
 
 
 def _show(ticket: Ticket) -> None:

@@ -2,12 +2,13 @@
 
 import getpass
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 import click
 
+from gateway.audit.records import Record
 from gateway.audit.trail import Trail
 from gateway.errors import GatewayError
 from gateway.keys import Keys
@@ -21,6 +22,16 @@ class Books:
     keys: Keys
     database: Database
     trail: Trail
+
+    def disclose(self, what: str, *, app: str | None = None, **detail: object) -> None:
+        """Records that the operator is about to be shown something. No record, no showing."""
+        detail = {"event": what, "by": operator(), **detail}
+        self.trail.write([Record(kind="disclosure", app=app, detail=detail)])
+
+    def disclose_rows(self, what: str, rows: Sized) -> None:
+        """An empty list shows nothing, and a script that polls for one adds no records."""
+        if len(rows):
+            self.disclose(what, rows=len(rows))
 
 
 @contextmanager

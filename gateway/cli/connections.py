@@ -33,6 +33,7 @@ def list_(as_json: bool) -> None:
     """List who has signed in to which server."""
     with open_books(Workspace.current().state) as books:
         rows = [row | {"connected": timestamp(row["connected"])} for row in _listed(books)]
+        books.disclose_rows("connections", rows)
     if as_json:
         print_json(rows)
     else:

@@ -27,13 +27,16 @@ def list_(caller: str | None, as_json: bool) -> None:
     """List the servers and labels that count against each caller, or against CALLER."""
     workspace = Workspace.current()
     window = workspace.load(with_pins=False).policy.longest_window
-    with open_books(workspace.state) as books, books.database.snapshot() as connection:
-        touched = store.by_caller(connection, window)
+    with open_books(workspace.state) as books:
+        with books.database.snapshot() as connection:
+            touched = store.by_caller(connection, window)
+        callers = _named(caller, touched)
+        books.disclose_rows("exposure", callers)
     rows = [
         {"caller": each.key, "subject": each.subject, "member": member}
         | touch._asdict()
         | {"time": timestamp(touch.time), "is_forgiven": bool(touch.is_forgiven)}
-        for each in _named(caller, touched)
+        for each in callers
         for member, touch in sorted(touched[each.key].items())
     ]
     if as_json:

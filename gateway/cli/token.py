@@ -69,8 +69,10 @@ def issue(app_name: str, subject: str, groups: tuple[str, ...], ttl: float) -> N
 @json_option
 def list_(as_json: bool) -> None:
     """List the tokens that have not expired."""
-    with open_books(Workspace.current().state) as books, books.database.snapshot() as connection:
-        rows = tokens.unexpired(connection)
+    with open_books(Workspace.current().state) as books:
+        with books.database.snapshot() as connection:
+            rows = tokens.unexpired(connection)
+        books.disclose_rows("tokens", rows)
     for row in rows:
         row |= {"issued": timestamp(row["issued"]), "expires": timestamp(row["expires"])}
     if as_json:

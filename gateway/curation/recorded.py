@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from gateway.audit import hashing
 from gateway.audit.records import Record
 from gateway.policy.callers import Caller
 from gateway.policy.snapshot import App, Policy
@@ -64,6 +65,10 @@ class Names:
     def served(self, app: App, record: Record) -> tuple[Kind, str] | None:
         """What a host would ask this app for. None when the app has no name for it."""
         name = record.tool or ""
+        if hashing.hides_name(record):
+            # Any resource of that server has its labels, and so stands in for this one.
+            patterns = (route.pattern for route in app.routes if route.server == record.server)
+            return next(((Kind.RESOURCE, pattern) for pattern in patterns), None)
         for kind in _KINDS.get(record.method or "", (Kind.TOOL,)):
             # What was unknown then is recorded as the host spelt it.
             if record.server is None or kind is Kind.RESOURCE:

@@ -2,11 +2,12 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from gateway import redaction
+from gateway.audit import hashing
 from gateway.audit.records import Record
 from gateway.curation import recorded
 from gateway.policy.combinations import Memory, Scope, Touch
@@ -48,6 +49,7 @@ class Replay:
         self._policy, self._since = policy, since
         self._names = recorded.Names(policy)
         self._memory = Memory()
+        self._lenient: dict[str, App] = {}
         self._tickets: OrderedDict[str, Verdict | None] = OrderedDict()
         # Whom each approved call ran for. None when it would not have run.
         self._runs: OrderedDict[str, Scope | None] = OrderedDict()
@@ -78,6 +80,8 @@ class Replay:
         decision, doubt = _UNSERVED, ""
         if app and (served := self._names.served(app, record)):
             arguments, hidden = _unmarked(record.arguments)
+            if hashing.is_hashed(record) and arguments:
+                app, hidden = self._without_schemas(app), list(arguments)
             exposure = self._memory.recall(scope)
             decision = decide(app, caller, never_held, *served, arguments, exposure, now)
             if hidden and decision.offer:
@@ -86,6 +90,8 @@ class Replay:
             doubt = "the record lacks the caller's groups"
         elif record.method == "resources/read" and _is_redacted(record.tool):
             doubt = "the URI is redacted"
+        elif app and hashing.hides_name(record):
+            doubt = "the URI is hashed"
         verdict = None if doubt else _verdict(record, decision)
         is_first = is_counted and self._tally(record, was, verdict, doubt or decision)
         has_run = record.decision == Verdict.ALLOW
@@ -96,6 +102,16 @@ class Replay:
             self._remember(scope, decision.offer, record, now)
         if record.decision == Verdict.ALLOW and recorded.ticket_of(record):
             _keep(self._runs, record.id, scope if has_run else None)
+
+    def _without_schemas(self, app: App) -> App:
+        """A hash fits hardly any schema, though the value that it stands for did."""
+        if app.name not in self._lenient:
+            offers = {
+                kind: {name: replace(offer, schema=None) for name, offer in named.items()}
+                for kind, named in app.offers.items()
+            }
+            self._lenient[app.name] = replace(app, offers=offers)
+        return self._lenient[app.name]
 
     def _repeat(self, record: Record, now: float) -> None:
         """A model that reads a stored outcome touches what the call did, and makes no new call."""
@@ -180,7 +196,8 @@ def _unmarked(arguments: Any) -> tuple[Any, list[str]]:
 def _despite(
     hidden: list[str], record: Record, app: App, served: tuple[Kind, str], decision: Decision
 ) -> tuple[Decision, str]:
-    """The decision, and why it is in doubt if it can depend on what is redacted."""
+    """The decision, and why it is in doubt if it can depend on what is redacted or hashed."""
+    how = "hashed" if hashing.is_hashed(record) else "redacted"
     offer, (kind, name) = decision.offer, served
     assert offer is not None
     if "egress" in offer.labels and record.reason == Reason.SECRET_IN_ARGUMENTS:
@@ -192,7 +209,7 @@ def _despite(
     if any(finding.source not in blind for finding in decision.having(Effect.DENY)):
         return decision, ""
     if blind:
-        return decision, f"rule:{blind[0].name} reads a redacted argument"
+        return decision, f"rule:{blind[0].name} reads a {how} argument"
     if "egress" in offer.labels:
-        return decision, "a redacted argument may be a secret, which `egress` refuses"
+        return decision, f"a {how} argument may be a secret, which `egress` refuses"
     return decision, ""

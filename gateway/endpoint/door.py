@@ -16,8 +16,6 @@ from gateway.policy.verdicts import Verdict
 from gateway.protocol.jsontext import JSONObject
 
 METADATA_PATH = "/.well-known/oauth-protected-resource"
-# Anyone can send a bad token, so these records are capped, or they could fill the disk.
-_RECORDED_FAILURES_PER_MINUTE = 60
 
 
 class Door:
@@ -25,7 +23,6 @@ class Door:
         self._public_url = policy.public_url
         self._verifier = verifier
         self._recorder = recorder
-        self._budget = telemetry.Budget(_RECORDED_FAILURES_PER_MINUTE)
         url = urlsplit(policy.public_url)
         port = f":{url.port}" if url.port else ""
         self._hosts = {url.netloc}
@@ -70,9 +67,8 @@ class Door:
         return [(b"www-authenticate", f'Bearer {details}resource_metadata="{metadata}"'.encode())]
 
     def _record(self, app: App, caller: Caller | None, detail: JSONObject) -> None:
-        if self._budget.allows():
-            record = Record(kind="auth", app=app.name, decision=Verdict.DENY, detail=detail)
-            if caller is not None:
-                record.subject, record.issuer = caller.subject, caller.issuer
-            self._recorder.note(record)
+        record = Record(kind="auth", app=app.name, decision=Verdict.DENY, detail=detail)
+        if caller is not None:
+            record.subject, record.issuer = caller.subject, caller.issuer
+        if self._recorder.floods.note(record):
             telemetry.warning("caller_refused", id=record.id, app=app.name, **detail)
