@@ -1,20 +1,19 @@
 import json
 import sys
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Any
 
 import click
 
-from gateway.audit import reading, verification
+from gateway.audit import reading
 from gateway.audit.records import KINDS
+from gateway.cli.audit import verify
 from gateway.cli.books import open_books, typed_text
-from gateway.cli.common import F, folder_options, json_option, print_json, print_table, say
+from gateway.cli.common import F, folder_options, json_option, print_json, print_table
 from gateway.cli.moments import since_option
 from gateway.cli.workspace import Workspace
 from gateway.errors import Finding
 from gateway.protocol.jsontext import member
-from gateway.text import counted
 
 
 def _filters(command: F) -> F:
@@ -84,20 +83,5 @@ def export(since: str | None, **equal: str | None) -> None:
         sys.stdout.buffer.writelines(f"{line}\n".encode() for line in lines)
 
 
-@audit.command()
-@folder_options
-@json_option
-def verify(as_json: bool) -> None:
-    """Check every record against its chain, and every chain against its signed checkpoint."""
-    with open_books(Workspace.current().state) as books:
-        found = verification.verify(books.database, books.keys.audit.public_key())
-    if as_json:
-        print_json({"ok": not found.faults, **asdict(found)})
-    elif not found.faults:
-        chains = counted(found.writers, "signed chain")
-        say(f"The audit trail is intact: {counted(found.records, 'record')} in {chains}.")
-    else:
-        for fault in found.faults:
-            say(fault, fg="red")
-    if found.faults:
-        raise SystemExit(1)
+for command in verify.COMMANDS:
+    audit.add_command(command)
