@@ -1,4 +1,7 @@
-"""Structured logs: one JSON object on each line of standard error, with secrets redacted."""
+"""Structured logs: one JSON object on each line of standard error, with secrets redacted.
+
+Every command imports this, so metrics and traces are modules that it does not import.
+"""
 
 import logging
 import sys
