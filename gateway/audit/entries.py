@@ -1,7 +1,5 @@
 """Reads the chain for verification, from the database or from an export, in flat memory."""
 
-import codecs
-import io
 from collections.abc import Iterable, Iterator
 
 import sqlalchemy as sql
@@ -25,12 +23,6 @@ def about_how_many(connection: sql.Connection) -> int:
     ends = (sql.select(end(records.c.position)) for end in (sql.func.min, sql.func.max))
     first, last = (connection.scalar(end) or 0 for end in ends)
     return last - first + 1
-
-
-def as_text(file: io.BufferedReader) -> io.TextIOWrapper:
-    """Windows PowerShell saves a command's output as UTF-16."""
-    is_wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    return io.TextIOWrapper(file, "utf-16" if is_wide else "utf-8-sig", errors="replace")
 
 
 def exported(lines: Iterable[str]) -> Iterator[Entry]:

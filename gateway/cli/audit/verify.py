@@ -1,31 +1,195 @@
+"""Proves what the trail holds: `verify`, and the key, checkpoints and hashes that go with it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
+from typing import TextIO
 
 import click
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from gateway.audit import verification
-from gateway.cli.books import open_books
-from gateway.cli.common import folder_options, json_option, print_json, say
+from gateway.audit import checkpoints, entries, hashing, head
+from gateway.audit.checkpoints import Checkpoint
+from gateway.audit.verification import Coverage, Entry, Fault, Missing, Verifier
+from gateway.cli.books import open_books, typed_text
+from gateway.cli.common import folder_options, json_option, print_json, require_known, say
+from gateway.cli.progress import progress
 from gateway.cli.workspace import Workspace
+from gateway.errors import GatewayError
+from gateway.protocol import jsontext
 from gateway.text import counted
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_RECORDS_PER_STEP = 1000
+_MEGABYTE = 1_000_000
+_PEEK = 100
+_FILTERED = "A filter leaves the same gap, so a filtered export proves nothing. Export everything."
+
+
+def _public_key(given: str) -> Ed25519PublicKey:
+    with suppress(ValueError):
+        return Ed25519PublicKey.from_public_bytes(bytes.fromhex(given))
+    with suppress(ValueError, OSError):
+        return Ed25519PublicKey.from_public_bytes(bytes.fromhex(_text_of(Path(given))))
+    raise click.BadParameter("Give the 64 digits that `gateway audit key` prints, or their file.")
+
+
+def _open(path: Path) -> TextIO:
+    return path.open(encoding="utf-8-sig", errors="surrogateescape")
+
+
+def _text_of(path: Path) -> str:
+    with _open(path) as file:
+        return file.read()
 
 
 @click.command()
 @folder_options
 @json_option
-def verify(as_json: bool) -> None:
-    """Check every record against its chain, and every chain against its signed checkpoint."""
-    with open_books(Workspace.current().state) as books:
-        found = verification.verify(books.database, books.keys.audit.public_key())
+@click.option("--export", type=_FILE, help="Check this JSON Lines export, not the database.")
+@click.option("--key", type=_public_key, metavar="PUBLIC", help="The public key, or its file.")
+@click.option(
+    "--checkpoint",
+    "files",
+    type=_FILE,
+    multiple=True,
+    help="Checkpoints that were kept elsewhere. May be repeated.",
+)
+def verify(
+    as_json: bool, export: Path | None, key: Ed25519PublicKey | None, files: tuple[Path, ...]
+) -> None:
+    """Check that no record was edited, removed, moved or inserted."""
+    kept = [each for path in files for each in checkpoints.read(_text_of(path), str(path))]
+    try:
+        found = _of_database(key, kept) if export is None else _of_export(export, key, kept)
+    except Fault as fault:
+        words = f"{fault} {_FILTERED}" if export and isinstance(fault, Missing) else str(fault)
+        if as_json:
+            print_json({"ok": False, "seq": fault.seq, "fault": words})
+        else:
+            say(words, fg="red")
+        raise SystemExit(1) from None
     if as_json:
-        print_json({"ok": not found.faults, **asdict(found)})
-    elif not found.faults:
-        chains = counted(found.writers, "signed chain")
-        say(f"The audit trail is intact: {counted(found.records, 'record')} in {chains}.")
+        print_json({"ok": not found.unsigned, **asdict(found)})
     else:
-        for fault in found.faults:
-            say(fault, fg="red")
-    if found.faults:
-        raise SystemExit(1)
+        for sentence in _sentences(found, "export" if export else "audit trail"):
+            say(sentence)
+    if found.unsigned:
+        raise SystemExit(2)
 
 
-COMMANDS = [verify]
+def _of_database(key: Ed25519PublicKey | None, kept: list[Checkpoint]) -> Coverage:
+    with open_books(Workspace.current().state) as books, books.database.snapshot() as connection:
+        own = books.keys.audit.public_key()
+        if key not in (None, own):
+            raise Fault(1, "The state folder holds another key than the one that was given.")
+        end, steps = head.read(connection, books.keys), entries.about_how_many(connection)
+        with progress("Thousands of records", steps // _RECORDS_PER_STEP) as advance:
+            rows = _counting(entries.stored(connection), advance)
+            found = Verifier(own, kept).run(rows, end)
+    if end is None:
+        why = "Records may have been cut off, added or rewritten from record"
+        start = max(found.through + 1, found.first)
+        raise Fault(start, f"The seal on the trail's end is missing or forged. {why} {start} on.")
+    return found
+
+
+def _counting(rows: Iterable[Entry], advance: Callable[[], None]) -> Iterator[Entry]:
+    for number, row in enumerate(rows, 1):
+        if number % _RECORDS_PER_STEP == 0:
+            advance()
+        yield row
+
+
+def _of_export(path: Path, key: Ed25519PublicKey | None, kept: list[Checkpoint]) -> Coverage:
+    if key is None:
+        raise click.UsageError("--export needs --key, which `gateway audit key` prints.")
+    size = path.stat().st_size
+    with _open(path) as file, progress("Megabytes", size // _MEGABYTE) as advance:
+        # Not a fault, so that a CSV or a recoded file raises no false alarm.
+        start = file.read(_PEEK)
+        if start.strip() and not start.lstrip().startswith("{"):
+            raise GatewayError(f"{path} is not JSON Lines in UTF-8, as `audit export` prints it.")
+        lines = chain((start + file.readline()).split("\n"), file)
+        return Verifier(key, kept).run(entries.exported(_weighing(lines, advance)))
+
+
+def _weighing(lines: Iterable[str], advance: Callable[[], None]) -> Iterator[str]:
+    size = 0
+    for line in lines:
+        size += len(line)
+        while size >= _MEGABYTE:
+            size -= _MEGABYTE
+            advance()
+        yield line
+
+
+def _sentences(found: Coverage, what: str) -> Iterator[str]:
+    signed = f"signed through record {found.through} of {found.until}"
+    if not found.unsigned:
+        yield f"The {what} is intact: {counted(found.records, 'record')}, {signed}."
+    else:
+        if found.through:
+            yield f"The {what} is intact and {signed}."
+        yield (
+            f"No checkpoint covers its last {counted(found.unsigned, 'record')}, which anyone "
+            "could have written. Pass the file from `gateway audit export --checkpoint FILE`."
+        )
+    if found.first > 1:
+        yield f"It begins at record {found.first}: a signed pruning removed those before."
+    if found.matched:
+        yield f"It agrees with {counted(found.matched, 'given checkpoint')}."
+    else:
+        yield "Only a later checkpoint, kept elsewhere, can show that it once went further."
+    if found.pruned:
+        yield f"The records of {counted(found.pruned, 'given checkpoint')} have been pruned."
+
+
+@click.command()
+@folder_options
+@click.option("--json", is_flag=True, expose_value=False, help="JSON, as without it.")
+def checkpoint() -> None:
+    """Print a signed line that vouches for the whole trail so far. Keep it elsewhere."""
+    with open_books(Workspace.current().state) as books, books.database.snapshot() as connection:
+        click.echo(checkpoints.take(connection, books.keys).line(), nl=False)
+
+
+@click.command()
+@folder_options
+@json_option
+def key(as_json: bool) -> None:
+    """Print the public key that verifies checkpoints and exports."""
+    with open_books(Workspace.current().state) as books:
+        public = books.keys.audit.public_key().public_bytes_raw().hex()
+    if as_json:
+        print_json({"algorithm": "Ed25519", "key": public})
+    else:
+        click.echo(public)
+
+
+@click.command("hash")
+@folder_options
+@json_option
+@click.argument("app")
+@click.argument("value", type=typed_text)
+@click.option("--parse", is_flag=True, help="Read VALUE as JSON, such as a number or a list.")
+def hash_(as_json: bool, app: str, value: str, parse: bool) -> None:
+    """Print what stands for VALUE in the records of an APP that keeps only hashes."""
+    workspace = Workspace.current()
+    require_known("app", app, workspace.load(with_pins=False).policy.apps)
+    try:
+        known = jsontext.parse(value.encode()) if parse else value
+    except ValueError as error:
+        raise GatewayError(f"VALUE is not JSON: {error}. For text, leave --parse out.") from None
+    with open_books(workspace.state) as books:
+        books.disclose("hash", app=app)
+        digest = hashing.digest(books.keys, app, known)
+    if as_json:
+        print_json({"app": app, "hash": digest})
+    else:
+        click.echo(digest)
+
+
+COMMANDS = [verify, checkpoint, key, hash_]
