@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import sqlalchemy as sql
 
+from gateway.audit.links import Entry
 from gateway.audit.records import INDEXED, records
-from gateway.audit.verification import Entry
 
 _HASH = ',"hash":"'
 # In the order of an entry.

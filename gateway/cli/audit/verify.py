@@ -12,7 +12,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from gateway.audit import checkpoints, entries, hashing, head
 from gateway.audit.checkpoints import Checkpoint
-from gateway.audit.verification import Coverage, Entry, Fault, Missing, Verifier
+from gateway.audit.links import Entry, Fault, Missing
+from gateway.audit.verification import Coverage, Verifier
 from gateway.cli.books import open_books, typed_text
 from gateway.cli.common import folder_options, json_option, print_json, require_known, say
 from gateway.cli.progress import progress

@@ -1,0 +1,82 @@
+"""A small trail of two writers, and ways to tamper with it in the database and in an export."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+from gateway.audit import entries
+from gateway.audit.records import INDEXED, Record, link
+from gateway.cli.books import open_books
+from gateway.state import State
+
+COLUMNS = (*INDEXED, "body", "hash")
+
+
+def call(number, **more):
+    time = f"2020-01-{number:02}T00:00:00.000Z"
+    fields = {"id": f"r{number}", "time": time, "kind": "call", "arguments": {"file": "payröll"}}
+    return Record(**fields | more)
+
+
+def write(world, *records):
+    """As a writer of its own."""
+    with open_books(State(world.state), create=True) as books:
+        books.trail.write(list(records))
+
+
+def write_eight(world):
+    """The fourth is a second writer's only record, and the fifth a checkpoint."""
+    with open_books(State(world.state), create=True) as books:
+        books.trail.write([call(1), call(2), call(3)])
+        write(world, call(4))
+        books.trail.write([call(5, kind="checkpoint", arguments=None), *map(call, (6, 7, 8))])
+
+
+def execute(world, script):
+    with closing(sqlite3.connect(world.state / "gateway.db")) as connection:
+        connection.executescript(script)
+
+
+def exported(world):
+    with closing(sqlite3.connect(world.state / "gateway.db")) as connection:
+        rows = connection.execute("SELECT body, hash FROM audit_records ORDER BY position")
+        return [line(*row) for row in rows]
+
+
+def line(body, hash_):
+    return f'{body[:-1]},"hash":"{hash_}"}}'
+
+
+def store(world, lines):
+    """Makes these the database's records, with columns and positions to match."""
+    rows = [
+        (*map(json.loads(body).get, INDEXED), body, hash_)
+        for body, hash_ in entries.exported(lines)
+    ]
+    insert = f"INSERT INTO audit_records ({', '.join(COLUMNS)}) VALUES ({', '.join('?' * 10)})"
+    with closing(sqlite3.connect(world.state / "gateway.db")) as connection, connection:
+        connection.execute("DELETE FROM audit_records")
+        connection.executemany(insert, rows)
+
+
+def rechained(lines):
+    """Numbered and hashed again, as anyone can do."""
+    done, hash_ = [], ""
+    for seq, (body, _) in enumerate(entries.exported(lines), 1):
+        body = body.rpartition('"seq":')[0] + f'"seq":{seq}}}'
+        hash_ = link(hash_, body.encode())
+        done.append(line(body, hash_))
+    return done
+
+
+def edited(lines, seq, old="payröll", new="recipes"):
+    assert old in lines[seq - 1]
+    return [each.replace(old, new) if n == seq else each for n, each in enumerate(lines, 1)]
+
+
+def picked(lines, order):
+    return [lines[int(seq) - 1] for seq in order]
+
+
+def verdict(world, *options, status=1):
+    return json.loads(world.run("audit", "verify", "--json", *options, status=status).stdout)
