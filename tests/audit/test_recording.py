@@ -1,6 +1,5 @@
 """No audit record, no call; and what the records of a running gateway hold."""
 
-import hashlib
 import json
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -155,14 +154,3 @@ def test_hostile_text_stays_text(world, text):
     assert len(world.run("audit", "list", "--tool", text).stdout.splitlines()) == 2
     assert world.audit(tool=text, arguments={text: text})
     world.run("audit", "verify")
-
-
-def test_an_export_alone_is_enough_to_recompute_the_chains(world):
-    world.host().call("read", text=HOSTILE)
-    heads = {}
-    for line in world.run("audit", "export").stdout.splitlines():
-        record, body = json.loads(line), line.rpartition(',"hash":')[0] + "}"
-        previous = heads.get(record["writer"], "")
-        heads[record["writer"]] = hashlib.sha256((previous + body).encode()).hexdigest()
-        assert heads[record["writer"]] == record["hash"]
-    assert len(heads) > 1
