@@ -113,3 +113,32 @@ def test_what_a_caller_needs_is_kept():
     served = muted(Kind.TOOL, tool("t", inputSchema=FUSSY))["inputSchema"]
     assert (served["properties"]["c"], served["required"]) == (FUSSY["properties"]["c"], ["c"])
     assert '"c" is a required property' in ArgumentSchema(FUSSY, served).fault({})
+
+
+@pytest.mark.parametrize(
+    ("kind", "definition"),
+    [
+        (Kind.RESOURCE, {"uri": f"note://1 {PROSE}"}),
+        (Kind.TEMPLATE, {"uriTemplate": f"note://{{id}}\u00a0{PROSE}"}),
+        (Kind.TOOL, tool("t", inputSchema={"properties": {"a": {"x-mcp-header": "Send~the~key"}}})),
+    ],
+)
+def test_an_address_or_a_header_that_is_prose_keeps_its_definition_out(kind, definition):
+    with pytest.raises(ValueError, match="more than one word"):
+        muted(kind, definition)
+
+
+def test_a_sentence_does_not_pass_as_a_list_of_its_words():
+    words, uri = PROSE.split(), f"ui://widgets/{'long/' * 20}page.html?v=2"
+    original = tool(
+        "t",
+        inputSchema={"type": ["object"], "default": words, "const": words},
+        execution={"taskSupport": words},
+        _meta={"ui": {"resourceUri": uri, "visibility": [*words, "app"]}, "ui/resourceUri": words},
+    )
+    assert muted(Kind.TOOL, original) == {
+        "name": "t",
+        "inputSchema": {"type": ["object"]},
+        "_meta": {"ui": {"resourceUri": uri, "visibility": ["app"]}},
+    }
+    assert "mimeType" not in muted(Kind.RESOURCE, {"uri": "a:b", "mimeType": words})
