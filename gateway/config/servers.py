@@ -115,11 +115,16 @@ class Supply:
 
     def _check_parameters(self, tool: str, rewrite: Rewrite) -> None:
         schema = member(self.catalog.of(Kind.TOOL)[tool], "inputSchema")
+        entry = ("servers", self.server.name, "tools", tool, "parameters")
         known = {path for path, _, _ in rewriting.parameters(schema)}
         for path in rewrite.parameters.keys() - known:
+            message = f"The pinned `{tool}` has no such parameter.{Names(known).hint(path)}"
+            self.report.add((*entry, path), message)
+        for path, other in rewriting.rivals(schema, rewrite).items():
             self.report.add(
-                ("servers", self.server.name, "tools", tool, "parameters", path),
-                f"The pinned `{tool}` has no such parameter.{Names(known).hint(path)}",
+                (*entry, path),
+                f"It shares its definition with `{other}`, so only one text can be served. "
+                "Keep one that fits both.",
             )
 
     def select(self, kind: Kind, patterns: list[str], path: KeyPath) -> list[str]:

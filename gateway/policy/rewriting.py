@@ -28,6 +28,18 @@ def rewritten(tool: JSONObject, rewrite: Rewrite) -> JSONObject:
     return tool
 
 
+def rivals(root: JSONObject, rewrite: Rewrite) -> dict[str, str]:
+    """Each path whose text would replace another's, because `$ref` leads both to one place."""
+    texts, found = rewrite.parameters, {}
+    first: dict[tuple[int, str], str] = {}
+    for path, holder, name in parameters(root):
+        if path in texts:
+            other = first.setdefault((id(holder), name), path)
+            if texts[other] != texts[path]:
+                found[path] = other
+    return found
+
+
 def parameters(root: JSONObject) -> list[tuple[str, JSONObject, str]]:
     """Each parameter's dotted path, the `properties` that holds it, and its name there.
 

@@ -31,3 +31,17 @@ def test_only_an_app_with_search_reserves_its_names(folder):
     renamed = {"tools": {"read": {"name": "call-tool"}}}
     assert folder.check(policy(READ, wiki=renamed)) == []
     assert "gateway's own tool" in folder.problem(policy(READ | {"search": True}, wiki=renamed))
+
+
+def test_two_texts_for_one_shared_definition_are_an_error(folder):
+    schema = {
+        "type": "object",
+        "properties": {end: {"$ref": "#/$defs/Place"} for end in ("start", "end")},
+        "$defs": {"Place": {"properties": {"city": {}}}},
+    }
+    folder.pin("wiki", [tool("read", inputSchema=schema)])
+    texts = {"start.city": "Where it leaves.", "end.city": "Where it arrives."}
+    rewrite = {"tools": {"read": {"parameters": texts}}}
+    assert "shares its definition with" in folder.problem(policy(READ, wiki=rewrite))
+    texts |= dict.fromkeys(texts, "A city.")
+    assert folder.check(policy(READ, wiki=rewrite)) == []
