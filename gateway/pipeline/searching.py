@@ -37,6 +37,9 @@ def follow_call_tool(call: Call) -> None:
         call.params = call.params | inner
         call.name, call.arguments = call.params["name"], call.params["arguments"]
         call.is_wrapped = True
+        tool = call.host.app.find(Kind.TOOL, call.name)
+        if tool and not own_tools.is_for_models(tool):
+            raise refusals.because(Reason.UNKNOWN_TOOL)
 
 
 async def search(services: Services, call: Call) -> JSONObject:
@@ -46,7 +49,7 @@ async def search(services: Services, call: Call) -> JSONObject:
         services.limits.charge(host.app, host.caller, None)
         # The decision that makes a list, so what is held for drift is not found either.
         offers = lists.served(services, host, Kind.TOOL, host.app.offers[Kind.TOOL])
-        tools = {offer.definition["name"]: offer.definition for offer in offers}
+        tools = {o.definition["name"]: o.definition for o in offers if own_tools.is_for_models(o)}
         limit = int(arguments.get("limit", own_tools.USUAL_MATCHES))
         with services.limits.searching(host.caller):
             names = await services.finder.rank(host.app, arguments["query"], limit, tools)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from gateway.policy.snapshot import App, Offer
 from gateway.protocol.catalog import Kind
-from gateway.protocol.jsontext import JSONObject
+from gateway.protocol.jsontext import JSONObject, member
 
 RUN_APPROVED = "run_approved"
 SEARCH_TOOLS = "search_tools"
@@ -65,6 +65,12 @@ CALLING_TOOL: JSONObject = {
         "name",
     ),
 }
+
+
+def is_for_models(tool: Offer) -> bool:
+    """A host keeps an MCP App's own tools from its model. Behind a search, only the gateway can."""
+    viewers = member(member(tool.definition, "_meta"), "ui").get("visibility")
+    return not isinstance(viewers, list) or "model" in viewers
 
 
 def listed(app: App, offers: Iterable[Offer] | None = None) -> list[JSONObject]:

@@ -17,6 +17,7 @@ TOOLS = [
     tool("weather", "Forecasts rain.", inputSchema={"type": "object", "properties": {"r": REGION}}),
     tool("payroll", "Lists salaries."),
     tool("fickle", "Rolls dice."),
+    tool("button", "Confirms a purchase.", _meta={"ui": {"visibility": ["app"]}}),
 ]
 
 
@@ -40,7 +41,10 @@ def server(module_world):
             "wordy": wordy.entry(require_rewrite=True, tools={"read": ours}),
         },
         {
-            "main": {"tools": {"one": ["read", "write", "weather", "fickle"]}, "search": True},
+            "main": {
+                "tools": {"one": ["read", "write", "weather", "fickle", "button"]},
+                "search": True,
+            },
             "limited": {"tools": {"one": ["read"]}, "search": True, "rate_limit": "2/min"},
             "plain": {"tools": {"one": ["*"]}},
             "muted": {**all_of_wordy, "instructions": ["wordy"]},
@@ -136,6 +140,12 @@ def test_a_tool_outside_the_app_is_like_one_that_does_not_exist(server, host):
     for odd in ({}, {"name": "read", "arguments": "{}"}, {"name": "read", "Arguments": {}}):
         assert reason(host.call("call_tool", **odd)) == "invalid_arguments"
     assert len(server.requests()) == before
+
+
+def test_a_tool_that_is_only_for_an_mcp_app_is_kept_from_the_model(host):
+    assert found(host, "confirm a purchase") == found(host, "button") == []
+    assert reason(through(host, "button")) == "unknown_tool"
+    assert reason(host.call("button")) == "approval_pending"
 
 
 def test_a_write_through_call_tool_is_held_and_runs_once(module_world, server, host):
