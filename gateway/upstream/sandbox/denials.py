@@ -3,14 +3,16 @@
 The kernel tells only the server, so this is a guess. It never decides anything.
 """
 
+import os
 import re
 from pathlib import Path
 
 from gateway.config.protection import real
 from gateway.upstream.sandbox.plan import Plan
 
-_DENIED = r"EACCES|EPERM|permission denied|not permitted|unable to open database"
-_UNRESOLVED = r"EAI_AGAIN|ENOTFOUND|name resolution|resolve host|fetch failed|attempts failed"
+# Codes are whole words: `ModuleNotFoundError` has ENOTFOUND in it.
+_DENIED = r"\bEACCES\b|\bEPERM\b|permission denied|not permitted|unable to open database"
+_UNRESOLVED = r"EAI_AGAIN|\bENOTFOUND\b|name resolution|resolve host|fetch failed|attempts failed"
 _SIGN = re.compile(f"{_DENIED}|{_UNRESOLVED}", re.IGNORECASE)
 _OF_THE_NETWORK = re.compile(rf"{_UNRESOLVED}|connect|socket|listen|urlopen|dial ", re.IGNORECASE)
 _PATH = re.compile(r"""(?<=['"])/[^'"\n\0]+(?=['"])|(?<![\w/:.'"])/[^\s'":,\0]+""")
@@ -30,6 +32,8 @@ def advice(said: str, plan: Plan, *, with_paths: bool) -> str | None:
     if not _SIGN.search(said):
         return None
     paths = [real(path) for path in _PATH.findall(_FRAME.sub("", said))[-_MOST_PATHS:]]
+    # A program signs its complaints with its own path, and never needs to be changed.
+    paths = [path for path in paths if not (_is_program(path) and plan.may_read(path))]
     path = next((path for path in reversed(paths) if not plan.may_write(path)), None)
     if path and with_paths:
         return _for_path(path, plan)
@@ -41,7 +45,13 @@ def advice(said: str, plan: Plan, *, with_paths: bool) -> str | None:
     return f"{_LEAD} a file. Add its path to `sandbox.read` or `sandbox.write`."
 
 
+def _is_program(path: Path) -> bool:
+    return os.access(path, os.X_OK) and not path.is_dir()
+
+
 def _for_path(path: Path, plan: Plan) -> str:
+    if _is_program(path):
+        return f"{_LEAD} {path}. Add that, or its folder, to `sandbox.read`."
     if plan.may_read(path):
         return f"{_LEAD} a change to {path}. Add that, or its folder, to `sandbox.write`."
     return f"{_LEAD} {path}. Add that, or its folder, to `sandbox.read` or `sandbox.write`."
