@@ -66,7 +66,9 @@ def _show_rewrite(rewrite: Rewrite) -> None:
     ours |= {f"parameter {path}": text for path, text in rewrite.parameters.items()}
     for what, text in ours.items():
         if text is not None:
-            say(f"    our {what}: {text.strip()}", fg="magenta")
+            first, *others = text.strip().split("\n")
+            for line in (f"    our {what}: {first}", *(f"      {each}" for each in others)):
+                say(line.rstrip(), fg="magenta")
 
 
 def _show_findings(review: Review) -> None:

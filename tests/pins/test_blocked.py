@@ -94,12 +94,12 @@ def test_a_newcomer_is_judged_against_the_pins_of_servers_that_are_not_asked(wor
 
 def test_our_rewrite_stands_beside_a_changed_original(world, weather):
     weather.change(tools=[tool("forecast", "Gives the tides.")])
-    ours = {"name": "sky", "description": "Tomorrow's weather.\n", "parameters": {"at": "A city."}}
+    ours = {"name": "sky", "description": "Rain.\nAnd wind.\n", "parameters": {"at": "A city."}}
     world.write_policy({"weather": weather.entry(tools={"forecast": ours})})
     Folder(world.policies).pin("weather", [HONEST])
     assert (
-        "[-weather-]{+tides+}.\n    our name: sky\n    our description: Tomorrow's weather.\n"
-        "    our parameter at: A city.\n"
+        "[-weather-]{+tides+}.\n    our name: sky\n    our description: Rain.\n"
+        "      And wind.\n    our parameter at: A city.\n"
     ) in world.run("pin", "--check", status=1).stdout
 
 
