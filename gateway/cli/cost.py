@@ -17,6 +17,7 @@ from gateway.cli.common import (
 from gateway.cli.moments import since_option
 from gateway.cli.workspace import Workspace
 from gateway.curation.cost import AppCost, Pricing, ServerCost, of_app, of_servers
+from gateway.errors import GatewayError
 from gateway.state import State
 from gateway.text import counted
 
@@ -61,6 +62,11 @@ def cost(
     workspace, pricing = Workspace.current(), Pricing(price, turns)
     policy = workspace.load().policy
     for name in names:
+        if name in policy.servers and name not in policy.apps:
+            raise GatewayError(
+                f"`{name}` is a server, not an app. `gateway cost` shows every server, "
+                "and with --json each of its tools."
+            )
         require_known("app", name, policy.apps)
     servers = of_servers(policy)
     apps = {name: of_app(policy.apps[name], servers) for name in names or policy.apps}
@@ -142,6 +148,9 @@ def _say_apps(apps: Mapping[str, AppCost], pricing: Pricing) -> None:
     ]
     _table("app, tools, tokens, change, budget, instructions, a run", rows)
     say("Each pair is before and after the policy. Tokens are o200k.")
+    if own := {tool.name for app in apps.values() for tool in app.by_tool if tool.server is None}:
+        names = ", ".join(sorted(own))
+        say(f"Unlike `check`, this counts what hosts list, with the gateway's own {names}.")
     say(
         f"A run sends the definitions {counted(pricing.turns, 'time')}, "
         f"at ${pricing.per_million:g} for a million tokens."

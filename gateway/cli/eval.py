@@ -26,6 +26,7 @@ from gateway.curation.evaluation.trial import Chooser, Trial
 from gateway.errors import Finding, GatewayError
 from gateway.policy.snapshot import App
 from gateway.protocol import jsontext
+from gateway.protocol.catalog import Kind
 from gateway.protocol.jsontext import JSONObject
 from gateway.search.ranker import open_ranker
 from gateway.text import counted
@@ -144,8 +145,14 @@ def eval(
 
 
 def _trial(app: App, policies: Path) -> Trial:
+    if not (path := cases.path_of(policies, app.name)).exists():
+        tool = next(iter(app.offers[Kind.TOOL]), "its tool")
+        raise GatewayError(
+            f"`{app.name}` has no cases yet. Write {path}, with a request and the tool that "
+            f'answers it on each line: {{"query": "What a user would ask", "tool": "{tool}"}}'
+        )
     try:
-        return Trial(app, cases.read(cases.path_of(policies, app.name)))
+        return Trial(app, cases.read(path))
     except PolicyError as error:
         # Exit 1 would read as a worse score.
         raise GatewayError(str(error)) from None

@@ -14,6 +14,9 @@ from gateway.protocol.catalog import Kind
 from gateway.scanning.definitions.findings import MESSAGES
 from gateway.text import counted
 
+# Nearly every tool that nobody has rewritten fails the template.
+_MOST_TEMPLATES = 10
+
 
 @click.command()
 @folder_options
@@ -28,6 +31,7 @@ from gateway.text import counted
     metavar="RULE",
     help="Leave out this rule's warnings.",
 )
+@click.option("--all", "in_full", is_flag=True, help="List `template` warnings, however many.")
 @click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")
 @click.option("--draft", "as_draft", is_flag=True, help="Print YAML to fill in, for rewrites.")
 @click.argument("apps", nargs=-1, metavar="[APP]...")
@@ -35,6 +39,7 @@ def lint(
     as_json: bool,
     servers: tuple[str, ...],
     ignore: tuple[str, ...],
+    in_full: bool,
     strict: bool,
     as_draft: bool,
     apps: tuple[str, ...],
@@ -46,6 +51,8 @@ def lint(
     loaded = Workspace.current().load(tolerant=True)
     policy = loaded.policy
     for name in apps:
+        if name in policy.servers and name not in policy.apps:
+            raise GatewayError(f"`{name}` is a server, not an app. Pass `--server {name}`.")
         require_known("app", name, policy.apps)
     for name in servers:
         require_known("server", name, policy.servers)
@@ -60,8 +67,10 @@ def lint(
     if as_json:
         print_json([asdict(note) for note in notes])
     elif notes or not unread:
-        _say_notes(notes)
-        _say_summary(notes)
+        rarer = [note for note in notes if note.rule != Rule.TEMPLATE]
+        is_folded = not in_full and len(notes) - len(rarer) > _MOST_TEMPLATES
+        _say_notes(rarer if is_folded else notes)
+        _say_summary(notes, is_folded)
     if any(strict or note.severity == "block" for note in notes):
         raise SystemExit(1)
     if unread:
@@ -88,14 +97,15 @@ def _say_notes(notes: Sequence[Note]) -> None:
                 say(f"    {note.pointer or note.tool}: {note.excerpt}")
 
 
-def _say_summary(notes: Sequence[Note]) -> None:
+def _say_summary(notes: Sequence[Note], is_folded: bool) -> None:
     if not notes:
         say("There are no findings.")
         return
     say("")
     rules = Counter((note.severity, note.rule) for note in notes)
     for (severity, rule), count in rules.most_common():
-        say(f"{count:>6,}  {severity} {rule}")
+        aside = " (--all lists them)" if is_folded and rule == Rule.TEMPLATE else ""
+        say(f"{count:>6,}  {severity} {rule}{aside}")
     blocks = sum(note.severity == "block" for note in notes)
     say(
         f"{counted(blocks, 'block')} and {counted(len(notes) - blocks, 'warning')}, "

@@ -91,6 +91,8 @@ def test_the_gateways_own_tools_count(folder, app, listed, others):
     assert {each["name"] for each in shown} == listed
     assert {each["name"] for each in counts["by_tool"]} == listed | others
     assert counts["tokens"] == sum(each["tokens"] for each in shown)
+    own = ", ".join(sorted(listed - {"write", "fetch"}))
+    assert f"with the gateway's own {own}." in folder.run("cost", app).stdout
 
 
 def test_a_run_pays_for_every_turn(folder):
@@ -104,6 +106,7 @@ def test_a_run_pays_for_every_turn(folder):
         (["--price", "nan"], "such as 2.50"),
         (["--price", "2,50"], "such as 2.50"),
         (["--turns", "0"], "not in the range"),
+        (["idle"], "is a server, not an app"),
         (["raeder"], "Did you mean `reader`?"),
     ],
 )

@@ -144,7 +144,7 @@ def test_every_bad_line_is_named(desk):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (None, "No such file"),
+        (None, "`desk` has no cases yet. Write "),
         (b"\n", "no cases"),
         (b"[\n{}\n]", "JSON array"),
         ("{}".encode("utf-16"), "Save it as UTF-8"),

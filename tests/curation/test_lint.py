@@ -241,3 +241,17 @@ def test_a_server_without_a_pin_is_not_called_clean(folder):
 def test_a_wrong_call_is_refused(folder, args):
     set_up(folder, {"one": ["read"]})
     assert folder.run("lint", *args).exit_code == 2
+
+
+def test_a_server_in_place_of_an_app_is_pointed_to_its_option(folder):
+    set_up(folder, {"one": ["read"]})
+    assert "Pass `--server one`" in folder.run("lint", "one").stderr
+
+
+def test_many_template_warnings_do_not_bury_a_rarer_one(folder):
+    tools = [taking(f"t{number}", f"Polishes gem{number}.") for number in range(11)]
+    set_up(folder, {"one": [*tools, taking("rare", q={})]})
+    folded, whole = (folder.run("lint", *args).stdout for args in ([], ["--all"]))
+    assert "Describe `q`" in folded and "11  warn template (--all lists them)" in folded
+    assert [text.count("warn template:") for text in (folded, whole)] == [0, 11]
+    assert len(lint(folder, rule="template")) == 11
