@@ -118,25 +118,33 @@ def grants(as_json: bool) -> None:
 @click.argument("id_", metavar="ID", type=typed_text)
 def withdraw(id_: str) -> None:
     """End a timed grant now."""
-    with open_books(Workspace.current().state) as books, books.trail.transaction() as ledger:
-        if (grant := standing.withdraw(ledger.connection, id_)) is None:
-            raise Finding(f"No grant {id_} is in force. `gateway approvals grants` shows them.")
-        caller = Caller.by_key(grant.caller)
-        _hash_as_the_gateway_does(books, ledger, grant.app)
-        ledger.records.append(
-            Record(
-                kind="approval",
-                subject=caller.subject,
-                issuer=caller.issuer,
-                app=grant.app,
-                server=grant.server,
-                tool=grant.tool,
-                approver=operator(),
-                approval=id_,
-                detail={"event": "grant withdrawn"},
-            )
-        )
+    with open_books(Workspace.current().state) as books:
+        with books.database.snapshot() as connection:
+            apps = [grant.app for grant in standing.live(connection) if grant.id == id_]
+        for app in apps:
+            _hash_as_the_gateway_does(books, app)
+        with books.trail.transaction() as ledger:
+            _withdraw(ledger, id_)
     say(f"Grant {id_} has ended.")
+
+
+def _withdraw(ledger: Ledger, id_: str) -> None:
+    if (grant := standing.withdraw(ledger.connection, id_)) is None:
+        raise Finding(f"No grant {id_} is in force. `gateway approvals grants` shows them.")
+    caller = Caller.by_key(grant.caller)
+    ledger.records.append(
+        Record(
+            kind="approval",
+            subject=caller.subject,
+            issuer=caller.issuer,
+            app=grant.app,
+            server=grant.server,
+            tool=grant.tool,
+            approver=operator(),
+            approval=id_,
+            detail={"event": "grant withdrawn"},
+        )
+    )
 
 
 def _decide(
@@ -162,8 +170,8 @@ def _decide(
         _show(ticket)
         if not yes and not confirm(question):
             raise Finding("Nothing was decided.")
+        _hash_as_the_gateway_does(books, ticket.request.app)
         with books.trail.transaction() as ledger:
-            _hash_as_the_gateway_does(books, ledger, ticket.request.app)
             if not deciding.decide(
                 ledger, books.keys, ticket, verdict, operator(), comment, seconds
             ):
@@ -171,9 +179,10 @@ def _decide(
     say(f"Ticket {id_} is {verdict}.")
 
 
-def _hash_as_the_gateway_does(books: Books, ledger: Ledger, app: str) -> None:
-    if hashing.was_in_force(ledger.connection, app):
-        books.trail.hashed_apps = {app}
+def _hash_as_the_gateway_does(books: Books, app: str) -> None:
+    with books.database.snapshot() as connection:
+        if hashing.was_in_force(connection, app):
+            books.trail.hashed_apps = {app}
 
 
 def _show(ticket: Ticket) -> None:
