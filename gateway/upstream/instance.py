@@ -192,6 +192,8 @@ class Instance:
             # What goes missing later has changed. Now, only a second session can tell.
             dialer = self._dialer.in_full()
             is_narrowed = self.connection.parks_calls and self._dialer.declared != dialer.declared
-            in_full = await survey_apart(dialer, kind) if absent and is_narrowed else Catalog()
-            self._for_abler_hosts[kind] = absent & in_full.of(kind).keys()
-        return absent & self._for_abler_hosts[kind]
+            in_full = await survey_apart(dialer, kind) if absent and is_narrowed else live
+            # If that session could not be had, it is drift until the next comparison asks again.
+            if kind in in_full.entries:
+                self._for_abler_hosts[kind] = absent & in_full.of(kind).keys()
+        return absent & self._for_abler_hosts.get(kind, set())

@@ -16,7 +16,7 @@ from gateway.protocol import questions
 from gateway.protocol.jsontext import JSONObject, encode
 from gateway.upstream.backoff import Backoff
 from gateway.upstream.dialer import Dialer
-from gateway.upstream.failures import NotSent
+from gateway.upstream.failures import NotSent, Stale
 from gateway.upstream.instance import Instance, Owner
 
 
@@ -69,7 +69,12 @@ class Pool:
             return self._standing()
         if self._is_legacy is None or (self.server.launch.url and not self._owned):
             spare = self._standing()
-            await spare.ready()
+            try:
+                await spare.ready()
+            except Stale:
+                # A caller who woke first may have replaced it with one for their kind of host.
+                if not self._owned:
+                    raise
             self._is_legacy = spare.connection.parks_calls
             if spare.connection.is_stateless:
                 return spare
