@@ -8,7 +8,7 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from gateway import telemetry
-from gateway.endpoint import pages
+from gateway.endpoint import pages, scraping
 from gateway.endpoint.door import Door
 from gateway.endpoint.exchange import Exchange, HttpError
 from gateway.endpoint.legacy import LegacyHosts
@@ -18,6 +18,10 @@ from gateway.pipeline.context import Services
 from gateway.protocol import jsonrpc, jsontext
 from gateway.protocol.jsonrpc import RpcError
 from gateway.store.database import StoreError
+from gateway.telemetry import metrics
+
+# Probes and scrapers reach a replica by its own address.
+_AT_ANY_ADDRESS = (*pages.PROBES, scraping.PATH)
 
 
 class Site:
@@ -43,7 +47,7 @@ class Site:
             path: str = scope["path"]
             if self._sub_path and path.startswith(self._sub_path + "/"):
                 path = self._without_sub_path(path)
-            if path not in pages.PROBES:
+            if path not in _AT_ANY_ADDRESS:
                 self._door.check_address(exchange)
             if path.startswith("/mcp/"):
                 await self._serve(exchange, path.removeprefix("/mcp/").removesuffix("/"))
@@ -65,7 +69,13 @@ class Site:
         app = self._policy.apps.get(app_name)
         if app is None:
             raise HttpError(404, "There is no such app.")
-        visit = Visit(exchange, app, await self._door.caller_of(exchange, app))
+        try:
+            visit = Visit(exchange, app, await self._door.caller_of(exchange, app))
+        except HttpError as error:
+            # Counted here, since the trail tells of a flood late. Every sign-in begins without one.
+            if "authorization" in exchange.headers:
+                self._services.tally.add(metrics.TOKENS_REFUSED, app.name, str(error.status))
+            raise
         if exchange.method != "POST":
             await self._legacy.serve_session(visit)
             return

@@ -45,6 +45,7 @@ class Visit:
             token,
             conversation or None,
             lambda: exchange.is_over,
+            exchange.headers.get("traceparent"),
         )
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakSet
 
 from gateway.approvals.standing import TimedGrant
@@ -19,6 +19,7 @@ from gateway.pins.holds import Holds
 from gateway.pipeline import wording
 from gateway.pipeline.finder import Finder
 from gateway.pipeline.limits import Limits
+from gateway.pipeline.spans import Trace
 from gateway.policy.callers import Caller
 from gateway.policy.combinations import Exposure, Scope
 from gateway.policy.decision import Decision
@@ -28,9 +29,13 @@ from gateway.protocol.jsontext import JSONObject
 from gateway.scanning.budget import Budget
 from gateway.scanning.guard import Guard
 from gateway.store.database import Database
+from gateway.telemetry.metrics import Tally
 from gateway.upstream.connection import Origin
 from gateway.upstream.instance import Instance
 from gateway.upstream.pool import Pool
+
+if TYPE_CHECKING:
+    from gateway.telemetry.otel import Tracer
 
 T = TypeVar("T")
 
@@ -54,6 +59,8 @@ class Services:
     guard: Guard
     notifier: Notifier
     finder: Finder
+    tracer: "Tracer | None" = None
+    tally: Tally = field(default_factory=Tally)
     deadlines: WeakSet[asyncio.Timeout] = field(default_factory=WeakSet)
 
     def with_tickets(self, work: Callable[[Tickets], T]) -> asyncio.Future[T]:
@@ -86,6 +93,8 @@ class Host:
     conversation: str | None = None
     # Whether the host has hung up. For a legacy host, that alone cancels nothing.
     is_gone: Callable[[], bool] = lambda: False
+    # The HTTP header, unchecked.
+    traceparent: str | None = None
 
     @property
     def scope(self) -> Scope:
@@ -127,6 +136,9 @@ class Call:
     follows: str | None = None
     follows_causes: Sequence[str] = ()
     id: str = field(default_factory=new_id)
+    trace: Trace | None = None
+    # The id of the last attempt at this request that left a record.
+    recorded_attempt: str | None = None
     offer: Offer | None = None
     decision: Decision | None = None
     # None until it has been read. Till then the decision assumes none, and the commit checks that.
@@ -160,6 +172,7 @@ class Call:
         return replace(
             self,
             id=new_id(),
+            recorded_attempt=self.id if self.is_recorded else self.recorded_attempt,
             ticket=ticket,
             grant=None,
             entry=None,
@@ -194,10 +207,15 @@ class Call:
                 fields["detail"] = {"findings": wording.recorded(self.decision)}
             if self.grant is not None:
                 fields["detail"] = {**fields.get("detail", {}), "granted": True}
+            if self.recorded_attempt not in (None, self.id):
+                fields["detail"] = {**fields.get("detail", {}), "retry_of": self.recorded_attempt}
         else:
             fields.setdefault("call", self.id)
         if approval := self.ticket or self.grant:
             fields = {"approval": approval.id, "approver": approval.approver, **fields}
         server, tool = (self.offer.server, self.offer.name) if self.offer else (None, self.name)
         tool = tool if len(tool) <= _LONGEST_RECORDED_NAME else "(a long name)"
-        return self.host.record(kind, method=self.method, server=server, tool=tool, **fields)
+        record = self.host.record(kind, method=self.method, server=server, tool=tool, **fields)
+        if self.trace is not None:
+            self.trace.describe(record)
+        return record

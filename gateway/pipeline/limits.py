@@ -77,6 +77,9 @@ class Limits:
         busy = "The server is busy with other calls"
         return self._one_of(("server", server.name), server.max_concurrent, busy)
 
+    def running_at(self, server: str) -> int:
+        return self._running["server", server]
+
     def waiting(self, caller: Caller) -> AbstractContextManager[None]:
         """A call that waits on a ticket polls the database that every other call needs."""
         busy = "Too many of your calls are waiting for approval"

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gateway.pipeline import lists, searching, way
+from gateway.pipeline import lists, searching, spans, way
 from gateway.pipeline.context import Call, Host, Services
 from gateway.protocol import jsonrpc
 from gateway.protocol.catalog import LISTINGS, Kind
@@ -19,7 +19,9 @@ async def serve(services: Services, host: Host, method: str, params: JSONObject)
         if not isinstance(arguments, dict | None):
             raise RpcError(jsonrpc.INVALID_PARAMS, "`arguments` must be an object.")
         call = Call(host, method, params, _NAMED[method], text(params, "name"), arguments or {})
-        return await (searching.search if searching.is_search(call) else way.run)(services, call)
+        if searching.is_search(call):
+            return await spans.traced(services, call, searching.search(services, call))
+        return await way.run(services, call)
     if method in _LISTS:
         if params.get("cursor") is not None:
             raise RpcError(jsonrpc.INVALID_PARAMS, "Lists come in one page. Send no cursor.")

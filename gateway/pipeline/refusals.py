@@ -11,6 +11,7 @@ from gateway.protocol.jsonrpc import RpcError
 from gateway.protocol.jsontext import JSONObject
 from gateway.reasons import Reason, Refusal
 from gateway.store.database import StoreError
+from gateway.telemetry import metrics
 from gateway.upstream.failures import (
     AnswerTooLarge,
     NoAnswer,
@@ -87,7 +88,18 @@ async def answer(services: Services, call: Call, error: Exception) -> JSONObject
         refusal = because(Reason.AUDIT_UNAVAILABLE)
     elif isinstance(error, RpcError):
         raise error
+    _report(services, call, refusal.reason)
     return _render(call, refusal)
+
+
+def _report(services: Services, call: Call, reason: Reason) -> None:
+    if call.trace is not None:
+        call.trace.refused(reason)
+    # The trail cannot tell of this one now, so the log and the metrics do.
+    if reason is Reason.AUDIT_UNAVAILABLE:
+        app, server = call.host.app.name, call.offer.server if call.offer else ""
+        telemetry.warning(reason, id=call.id, app=app, server=server)
+        services.tally.add(metrics.CALLS, app, server, Verdict.DENY, reason)
 
 
 async def record(services: Services, call: Call, refusal: Refusal) -> bool:
@@ -101,6 +113,7 @@ async def record(services: Services, call: Call, refusal: Refusal) -> bool:
         await services.recorder.commit(refused)
     except StoreError:
         return False
+    call.recorded_attempt = call.id
     return True
 
 

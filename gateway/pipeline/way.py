@@ -18,6 +18,7 @@ from gateway.pipeline import (
     rounds,
     searching,
     signin,
+    spans,
     touches,
 )
 from gateway.pipeline.context import Call, Host, Services, StartOver
@@ -41,7 +42,7 @@ async def run(services: Services, call: Call) -> JSONObject:
     retry = partial(_retry_key, call.host, call.method, call.name, call.arguments)
     if isinstance(state := call.params.get("requestState"), str):
         call.is_charged = services.limits.redeem(retry(state))
-    result = await _run(services, call)
+    result = await spans.traced(services, call, _run(services, call))
     if result.get("resultType") == "input_required":
         services.limits.invite(retry(result["requestState"]))
     return result

@@ -1,0 +1,89 @@
+"""A call's spans, named and attributed by OpenTelemetry's conventions for MCP.
+
+An attribute's value comes from the policy or the code. So the conventions' resource URI, request
+id, session id and error message are left out, with arguments and results.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
+
+from gateway.audit.records import Record
+from gateway.protocol import revisions
+from gateway.protocol.jsonrpc import RpcError
+from gateway.protocol.jsontext import JSONObject, member
+
+if TYPE_CHECKING:
+    from gateway.pipeline.context import Call, Services
+    from gateway.telemetry.otel import Span, Tracer
+
+_NAME_KEYS = {"tools/call": "gen_ai.tool.name", "prompts/get": "gen_ai.prompt.name"}
+_OVER_HTTP = {"network.transport": "tcp", "network.protocol.name": "http"}
+_OVER_STDIO = {"network.transport": "pipe"}
+
+
+def traced(
+    services: "Services", call: "Call", work: Awaitable[JSONObject]
+) -> Awaitable[JSONObject]:
+    """The work within a span that continues the host's trace. Without a tracer, just the work."""
+    if services.tracer is None:
+        return work
+    call.trace = Trace(services.tracer, call)
+    return call.trace.serve(work)
+
+
+class Trace:
+    """One request of a host. Its attempts share it, and the last one to be recorded names it."""
+
+    def __init__(self, tracer: "Tracer", call: "Call") -> None:
+        parents = (member(call.params, "_meta").get("traceparent"), call.host.traceparent)
+        self._span = tracer.start(call.method, parents)
+        self._method = call.method
+        self._request = {"mcp.method.name": call.method, "gateway.app": call.host.app.name}
+        if call.method == "tools/call":
+            self._request["gen_ai.operation.name"] = "execute_tool"
+        self._attempt: dict[str, str] = {}
+
+    def describe(self, record: Record) -> None:
+        if record.kind == "call":
+            self._attempt = {"gateway.decision": str(record.decision)}
+        self._attempt["gateway.call.id"] = record.id if record.kind == "call" else str(record.call)
+        # Without a server, `tool` is whatever the host sent.
+        if record.server and record.tool:
+            self._attempt["gateway.server"] = record.server
+            if self._method in _NAME_KEYS:
+                self._attempt[_NAME_KEYS[self._method]] = record.tool
+
+    def refused(self, reason: str) -> None:
+        self._attempt["gateway.reason"] = str(reason)
+
+    def serve(self, work: Awaitable[JSONObject]) -> Awaitable[JSONObject]:
+        return self._within(self._span, work, _OVER_HTTP)
+
+    def send(
+        self, send: Callable[[JSONObject], Awaitable[JSONObject]], params: JSONObject, is_http: bool
+    ) -> Awaitable[JSONObject]:
+        """One round with the server, as a child that the server can continue."""
+        span = self._span.child(self._method)
+        work = send(revisions.with_meta(params, span.carrier()))
+        return self._within(span, work, _OVER_HTTP if is_http else _OVER_STDIO)
+
+    async def _within(
+        self, span: "Span", work: Awaitable[JSONObject], transport: dict[str, str]
+    ) -> JSONObject:
+        failure = {}
+        try:
+            result = await work
+            if result.get("isError") is True:
+                failure = {"error.type": "tool_error"}
+            return result
+        except RpcError as error:
+            failure = dict.fromkeys(("error.type", "rpc.response.status_code"), str(error.code))
+            raise
+        except (Exception, asyncio.CancelledError) as error:
+            failure = {"error.type": type(error).__name__}
+            raise
+        finally:
+            target = self._attempt.get(_NAME_KEYS.get(self._method, ""))
+            name = f"{self._method} {target}" if target else self._method
+            span.end(name, self._request | self._attempt | transport | failure)
