@@ -22,6 +22,10 @@ class Fault(Finding):
         self.seq = seq
 
 
+class Edited(Fault):
+    """In an export, a tool that spells JSON anew has the same effect."""
+
+
 class Missing(Fault):
     """In an export, a filter leaves the same gap as a removal."""
 
@@ -42,7 +46,7 @@ def follow(entries: Iterable[Entry], after: Head | None) -> Iterator[tuple[Recor
         body, hash_ = entry[0], entry[1]
         if (record := parse(body)) is None:
             what = "was edited or inserted: it is not a record"
-            raise Fault(seq + 1, f"What stands {_place(before)} {what}.")
+            raise Edited(seq + 1, f"What stands {_place(before)} {what}.")
         if before is None and after is None and record.seq > 1:
             hash_ = str(hash_)
         elif record.seq != seq + 1 or link(previous, body.encode()) != hash_:
@@ -61,7 +65,7 @@ def _diagnose(record: Record, before: Record | None, wanted: int, rest: Iterator
     following, name = next(later, None), name_of(record)
     if following == wanted + 1 or (record.seq == wanted and following != wanted):
         unless = ", unless the record before it was, along with its hash" if before else ""
-        return Fault(wanted, f"Record {wanted} ({record.id}) was edited{unless}.")
+        return Edited(wanted, f"Record {wanted} ({record.id}) was edited{unless}.")
     if before and record.seq == before.seq:
         return Fault(
             before.seq, f"{name_of(before)} comes again, as {record.id}: one was inserted."

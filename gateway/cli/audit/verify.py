@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from gateway.audit import checkpoints, entries, hashing, head
 from gateway.audit.checkpoints import Checkpoint
-from gateway.audit.links import Entry, Fault, Missing
+from gateway.audit.links import Edited, Entry, Fault, Missing
 from gateway.audit.verification import Coverage, Verifier
 from gateway.cli.books import open_books, typed_text
 from gateway.cli.common import folder_options, json_option, print_json, require_known, say
@@ -26,7 +26,11 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _RECORDS_PER_STEP = 1000
 _MEGABYTE = 1_000_000
 _PEEK = 100
-_FILTERED = "A filter leaves the same gap, so a filtered export proves nothing. Export everything."
+# How an export comes by a fault without ill will.
+_INNOCENT: dict[type[Fault], str] = {
+    Missing: " A filter leaves the same gap, so a filtered export proves nothing.",
+    Edited: " A tool that rewrites JSON, or a download that broke off, has the same effect.",
+}
 
 
 def _public_key(given: str) -> Ed25519PublicKey:
@@ -66,7 +70,7 @@ def verify(
     try:
         found = _of_database(key, kept) if export is None else _of_export(export, key, kept)
     except Fault as fault:
-        words = f"{fault} {_FILTERED}" if export and isinstance(fault, Missing) else str(fault)
+        words = str(fault) + (_INNOCENT.get(type(fault), "") if export else "")
         if as_json:
             print_json({"ok": False, "seq": fault.seq, "fault": words})
         else:
