@@ -22,3 +22,4 @@ def moment(text: str) -> str:
 since_option = click.option(
     "--since", type=moment, metavar="WHEN", help="An age, as in 2h, or a time."
 )
+until_option = click.option("--until", type=moment, metavar="WHEN", help="Only before this.")

@@ -1,0 +1,74 @@
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from gateway.audit import checkpoints, index, reading
+from gateway.audit.query import Query
+from gateway.cli.audit.filters import filter_options, query_of
+from gateway.cli.books import Books, open_books
+from gateway.cli.common import folder_options
+from gateway.cli.progress import progress
+from gateway.cli.workspace import Workspace
+from gateway.store.database import StoreError
+
+_FORMATS = {"jsonl": (reading.as_json, "\n"), "csv": (reading.as_csv, "\r\n")}
+_RECORDS_PER_STEP = 1000
+
+
+@click.command()
+@folder_options
+@filter_options
+@click.option("--format", "form", type=click.Choice(_FORMATS), default="jsonl", show_default=True)
+@click.option("--json", is_flag=True, expose_value=False, help="JSON Lines, as without it.")
+@click.option(
+    "--checkpoint",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the signed checkpoint that proves this export whole to this file.",
+)
+def export(form: str, checkpoint: Path | None, **filters: str | None) -> None:
+    """Print every record that matches, as JSON Lines or CSV."""
+    query, (spell, line_end) = query_of(filters), _FORMATS[form]
+    if checkpoint and (form != "jsonl" or query != Query()):
+        raise click.UsageError("--checkpoint needs the whole trail as JSON Lines, with no filter.")
+    with open_books(Workspace.current().state) as books:
+        _record(books, form, query)
+        with books.database.snapshot() as connection:
+            if checkpoint:
+                checkpoint.write_text(checkpoints.take(connection, books.keys).line())
+            whole = index.extent(connection)
+            steps = range(whole.first, whole.last + 1, _RECORDS_PER_STEP)
+            with (
+                progress("Thousands of records", len(steps)) as advance,
+                closing(reading.scan(connection, query)) as matches,
+            ):
+                lines = spell(_advancing(matches, steps, advance))
+                sys.stdout.buffer.writelines((line + line_end).encode() for line in lines)
+                sys.stdout.buffer.flush()
+
+
+def _record(books: Books, form: str, query: Query) -> None:
+    """A read-only copy or a full disk is when an export is needed most, so it goes ahead."""
+    given = {name: value for name, value in asdict(query).items() if value is not None}
+    # What is searched for may be an argument, of an app that keeps only hashes.
+    given |= {"text": True} if "text" in given else {}
+    try:
+        books.disclose("export", format=form, filters=given)
+    except StoreError:
+        click.echo("This export is not recorded: the database cannot be written.", err=True)
+
+
+def _advancing(
+    matches: Iterable[reading.Match], steps: range, advance: Callable[[], None]
+) -> Iterator[reading.Match]:
+    due = steps.start
+    for match in matches:
+        while match[0] >= due:
+            due += steps.step
+            advance()
+        yield match
+    for _ in range(due, steps.stop, steps.step):
+        advance()
