@@ -12,6 +12,7 @@ _OPEN_WORLD = frozenset({"untrusted", "egress"})
 _ABOUT_WRITES = frozenset({"destructiveHint", "idempotentHint"})
 _DEEPEST_PARAMETER = 6
 _MOST_PARAMETERS = 2000
+_MOST_SCHEMAS = 20_000
 
 
 def rewritten(tool: JSONObject, rewrite: Rewrite) -> JSONObject:
@@ -43,16 +44,19 @@ def rivals(root: JSONObject, rewrite: Rewrite) -> dict[str, str]:
 def parameters(root: JSONObject) -> list[tuple[str, JSONObject, str]]:
     """Each parameter's dotted path, the `properties` that holds it, and its name there.
 
-    Outer ones come first. The bounds are for schemas that refer to themselves.
+    Outer ones come first. The bounds are for schemas that refer to themselves, or often to one
+    large part.
     """
     found: list[tuple[str, JSONObject, str]] = []
     level: list[tuple[str, Any]] = [("", root)]
+    visited = 0
     for _ in range(_DEEPEST_PARAMETER):
         start = len(found)
         for prefix, schema in level:
             for holder in _holders(root, schema):
                 found += [(prefix + name, holder, name) for name in holder]
-            if len(found) > _MOST_PARAMETERS:
+                visited += 1
+            if len(found) > _MOST_PARAMETERS or visited > _MOST_SCHEMAS:
                 return found
         level = [(f"{path}.", holder[name]) for path, holder, name in found[start:]]
     return found

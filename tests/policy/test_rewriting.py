@@ -45,6 +45,14 @@ def test_a_schema_that_refers_to_itself_has_a_bounded_list_of_parameters():
     assert 100 < len(rewriting.parameters(schema)) < 3000
 
 
+def test_a_large_definition_is_not_walked_for_each_of_many_parameters():
+    schema = {
+        "properties": {f"p{number}": {"$ref": "#/$defs/Big"} for number in range(100)},
+        "$defs": {"Big": {"anyOf": [{"properties": {"x": {}}}, *({} for _ in range(5000))]}},
+    }
+    assert 100 < len(rewriting.parameters(schema)) < 110
+
+
 @pytest.mark.parametrize(
     ("given_", "read_only", "labels", "served"),
     [
