@@ -1,6 +1,7 @@
 """What is measured, and how each is set up. A new peer is a function, named in PEERS."""
 
 import json
+import secrets
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -73,13 +74,15 @@ def stdio_server(rig: Rig) -> JSONObject:
 def gateway(
     rig: Rig, server: JSONObject, apps: int = 1, rules_each: int = 1
 ) -> Iterator[Contender]:
-    """With a rule, labels and a rate limit. Afterwards, its trail must account for every call."""
+    """With a rule, labels, a rate limit and metrics. Its trail must account for every call."""
     stage = rig.new_stage()
+    stage.env["METRICS_SECRET"] = secrets.token_hex()
     names = ["bench", *(f"other-{number}" for number in range(1, apps))]
     app = {"callers": ["authenticated"], "tools": {"upstream": ["*"]}, "rate_limit": "100000/s"}
     rule = {"tools": {"upstream": ["*"]}, "then": "deny"}
     policy = {
         "public_url": stage.url,
+        "metrics": {"secret": "${METRICS_SECRET}"},
         "servers": {"upstream": {"labels": ["private"], "read_only": ["echo"], **server}},
         "apps": dict.fromkeys(names, app),
         "rules": {

@@ -16,6 +16,7 @@ from prometheus_client import ProcessCollector
 
 from gateway import __version__
 from gateway.approvals.tickets import Status, tickets
+from gateway.audit import streaming
 from gateway.audit.records import Record
 from gateway.pipeline.context import Services
 from gateway.policy.verdicts import Verdict
@@ -49,8 +50,11 @@ def count(tally: Tally, records: Sequence[Record]) -> None:
             repeats = record.detail.get("count", 1)
             tally.add(metrics.SIGN_INS_REFUSED, record.detail["event"], amount=repeats)
     if first is not None:
-        waited = time.time() - datetime.fromisoformat(first.time).timestamp()
-        tally.observe(metrics.COMMIT_SECONDS, max(waited, 0))
+        tally.observe(metrics.COMMIT_SECONDS, _age(first.time))
+
+
+def _age(moment: str | None) -> float:
+    return max(time.time() - datetime.fromisoformat(moment).timestamp(), 0) if moment else 0
 
 
 class _Problems(logging.Handler):
@@ -147,6 +151,11 @@ class Meter:
         try:
             with self._services.database.snapshot() as connection:
                 pending, oldest = connection.execute(query).one()
+                lags = streaming.lags(connection)
         except StoreError:
             return {}
-        return {metrics.PENDING.of(): pending, metrics.LONGEST_WAIT.of(): now - (oldest or now)}
+        return {
+            metrics.PENDING.of(): pending,
+            metrics.LONGEST_WAIT.of(): now - (oldest or now),
+            **{metrics.STREAM_LAG.of(lag.stream): _age(lag.waiting_since) for lag in lags},
+        }

@@ -79,6 +79,12 @@ HELD = Metric("gauge", "gateway_definitions_held", "Definitions held for drift."
 AUDIT_UP = Metric("gauge", "gateway_audit_up", "0 if a worker's last commit failed.", (), min)
 PENDING = Metric("gauge", "gateway_approvals_pending", "Tickets that wait for a decision.")
 LONGEST_WAIT = Metric("gauge", "gateway_approval_wait_seconds", "Age of the oldest such ticket.")
+STREAM_LAG = Metric(
+    "gauge",
+    "gateway_audit_stream_lag_seconds",
+    "Age of the oldest undelivered record.",
+    ("stream",),
+)
 WORKERS = Metric("gauge", "gateway_workers", "Serving processes.", ("version", "policy"))
 CPU_SECONDS = Metric("counter", "process_cpu_seconds_total", "CPU time of all workers.")
 Metric("gauge", "process_resident_memory_bytes", "Resident memory of all workers.")
