@@ -11,6 +11,7 @@ from functools import partial
 import uvicorn
 
 from gateway import __version__, egress, telemetry
+from gateway.audit import upkeep
 from gateway.audit.recorder import Recorder
 from gateway.audit.records import Record
 from gateway.audit.trail import Trail
@@ -23,6 +24,7 @@ from gateway.config.credentials import Credentials
 from gateway.config.loader import Loaded
 from gateway.config.notify import Sink
 from gateway.console import routes as console
+from gateway.endpoint import scraping
 from gateway.endpoint.connections import ConnectionPages
 from gateway.endpoint.door import Door
 from gateway.endpoint.site import Site
@@ -44,6 +46,7 @@ from gateway.redaction import Redactor
 from gateway.scanning.guard import Guard
 from gateway.state import State
 from gateway.store.database import Database, StoreError
+from gateway.telemetry import tracing
 from gateway.upstream.dialer import Dialer
 from gateway.upstream.oauth.grant import Means, PersonalGrant
 from gateway.upstream.oauth.grants import grant_of
@@ -66,10 +69,12 @@ async def running(
     secrets: AuthSecrets,
     state: State,
     sinks: Sequence[Sink] = (),
+    metrics_secret: str | None = None,
 ) -> AsyncIterator[Site]:
-    own = _secrets(credentials, secrets, sinks)
+    own = _secrets(credentials, secrets, sinks, metrics_secret)
     redactor = Redactor(own)
     async with AsyncExitStack() as stack:
+        tracer = stack.enter_context(tracing.tracer())
         keys = Keys.of(state)
         finder = Finder(policy, state.cache / "embeddings")
         stack.callback(finder.close)
@@ -114,6 +119,7 @@ async def running(
         verifier = Verifier(policy, secrets, keys, database, outside)
         stack.callback(asyncio.create_task(verifier.keep_fresh()).cancel)
         authority = Authority(policy, Clients(policy, secrets, web), keys, recorder, people)
+        stack.enter_context(upkeep.attending(recorder, database, policy))
         services = Services(
             policy,
             keys,
@@ -125,19 +131,26 @@ async def running(
             Guard(own),
             notifier,
             finder,
+            tracer,
         )
         pages = [*routes(authority, browsers), *ConnectionPages(policy, browsers, per_user).routes]
-        pages += console.routes(services, browsers)
+        pages += console.routes(services, browsers, authority.clients, per_user)
+        metrics = scraping.route(services, metrics_secret, state.folder / "metrics")
+        pages.append(await stack.enter_async_context(metrics))
         yield Site(services, Door(policy, verifier, recorder), pages)
 
 
 def _secrets(
-    credentials: Mapping[str, Credentials], auth: AuthSecrets, sinks: Sequence[Sink]
+    credentials: Mapping[str, Credentials],
+    auth: AuthSecrets,
+    sinks: Sequence[Sink],
+    metrics_secret: str | None,
 ) -> list[str]:
     return [
         *(secret for each in credentials.values() for secret in each.secrets),
         *(value for path, value in auth.values.items() if path[-1] != "public_key"),
         *(text for sink in sinks for text in (sink.url, sink.secret) if text),
+        *filter(None, [metrics_secret]),
     ]
 
 
@@ -184,10 +197,12 @@ async def serve(
     loaded: Loaded, credentials: Mapping[str, Credentials], state: State, listener: socket.socket
 ) -> None:
     policy, secrets, sinks = loaded.policy, loaded.auth_secrets(), loaded.sinks()
-    telemetry.start_logging(Redactor(_secrets(credentials, secrets, sinks)))
+    metrics_secret = loaded.metrics_secret()
+    own = _secrets(credentials, secrets, sinks, metrics_secret)
+    telemetry.start_logging(Redactor([*own, *tracing.secrets()]))
     for problem in loaded.warnings:
         telemetry.warning("policy_warning", place=str(problem.place), message=problem.message)
-    async with running(policy, credentials, secrets, state, sinks) as site:
+    async with running(policy, credentials, secrets, state, sinks, metrics_secret) as site:
         server = _Server(
             uvicorn.Config(
                 site,

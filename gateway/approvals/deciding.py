@@ -29,7 +29,11 @@ def may_decide(app: App, ticket: Ticket, person: Caller) -> bool:
 
 
 def arguments_shown(ticket: Ticket) -> str:
-    return escape_invisible(json.dumps(ticket.request.arguments, indent=2, ensure_ascii=False))
+    return as_shown(ticket.request.arguments)
+
+
+def as_shown(value: object) -> str:
+    return escape_invisible(json.dumps(value, indent=2, ensure_ascii=False))
 
 
 def decide(

@@ -6,10 +6,10 @@ pending -> approved -> running -> done          running <-> asking, between a ca
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import sqlalchemy as sql
@@ -108,6 +108,17 @@ class Ticket:
     run: str | None
 
 
+class Listing(NamedTuple):
+    # Oldest first.
+    tickets: list[Ticket]
+    # The ids of those that cannot be read. They keep no other ticket from being decided.
+    damaged: list[str]
+
+
+class DamagedTicket(GatewayError):
+    pass
+
+
 class Tickets:
     """Works within the caller's transaction, so that a step and its audit record are one."""
 
@@ -129,11 +140,16 @@ class Tickets:
         )
 
     def pending(self) -> list[Ticket]:
-        return self._select(tickets.c.status == Status.PENDING, tickets.c.expires > time.time())
+        return self._select(_is_pending())
+
+    def queue(self) -> Listing:
+        return self._listing(_is_pending())
+
+    def newest_of(self, callers: Collection[str], most: int) -> Listing:
+        return self._listing(tickets.c.caller.in_(callers), most)
 
     def pending_of(self, caller: str) -> int:
-        waiting = (tickets.c.status == Status.PENDING, tickets.c.expires > time.time())
-        count = sql.select(sql.func.count()).where(tickets.c.caller == caller, *waiting)
+        count = sql.select(sql.func.count()).where(tickets.c.caller == caller, _is_pending())
         return self._connection.scalar(count) or 0
 
     def status(self, id_: str) -> Status:
@@ -151,16 +167,34 @@ class Tickets:
         self, *conditions: sql.ColumnElement[bool], last: int | None = None
     ) -> list[Ticket]:
         newest = tickets.c.generation if last else tickets.c.created
+        return [*map(self._read, self._rows(conditions, newest, last))][::-1]
+
+    def _listing(self, condition: sql.ColumnElement[bool], most: int | None = None) -> Listing:
+        found = Listing([], [])
+        for row in self._rows([condition], tickets.c.created, most):
+            try:
+                found.tickets.append(self._read(row))
+            except DamagedTicket:
+                found.damaged.append(row["id"])
+        found.tickets.reverse()
+        return found
+
+    def _rows(
+        self,
+        conditions: Sequence[sql.ColumnElement[bool]],
+        newest: sql.ColumnElement[Any],
+        most: int | None,
+    ) -> Iterator[dict[str, Any]]:
         columns = (column for column in tickets.c if column.name not in ("outcome", "caller"))
-        query = sql.select(*columns).where(*conditions).order_by(newest.desc()).limit(last)
-        return [self._read(dict(row)) for row in self._connection.execute(query).mappings()][::-1]
+        query = sql.select(*columns).where(*conditions).order_by(newest.desc()).limit(most)
+        return map(dict, self._connection.execute(query).mappings())
 
     def _read(self, row: dict[str, Any]) -> Ticket:
         try:
             status, has_lapsed = Status(row["status"]), row["expires"] <= time.time()
             request = Request(**self._keys.unseal(row["request"], "ticket", row["id"]))
         except (BrokenSeal, ValueError, TypeError):
-            raise GatewayError(
+            raise DamagedTicket(
                 f"Ticket {row['id']} is damaged, or was sealed with other keys. "
                 "Restore the database and keys.json from one backup."
             ) from None
@@ -192,9 +226,13 @@ class Tickets:
 
     def decide(self, ticket: Ticket, verdict: Status, approver: str, comment: str | None) -> bool:
         expires = time.time() + ticket.request.lifetime
-        undecided = (tickets.c.status == Status.PENDING, tickets.c.expires > time.time())
         return self._move(
-            ticket, *undecided, status=verdict, approver=approver, comment=comment, expires=expires
+            ticket,
+            _is_pending(),
+            status=verdict,
+            approver=approver,
+            comment=comment,
+            expires=expires,
         )
 
     def lapse(self, ticket: Ticket) -> None:
@@ -231,3 +269,7 @@ class Tickets:
     def _move(self, ticket: Ticket, *conditions: sql.ColumnElement[bool], **values: Any) -> bool:
         update = tickets.update().where(tickets.c.id == ticket.id, *conditions).values(**values)
         return self._connection.execute(update).rowcount == 1
+
+
+def _is_pending() -> sql.ColumnElement[bool]:
+    return (tickets.c.status == Status.PENDING) & (tickets.c.expires > time.time())

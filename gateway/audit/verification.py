@@ -98,9 +98,7 @@ class Verifier:
     def _check_inner(self, record: Record, last: Record | None, previous: str) -> None:
         signed = Checkpoint.of(record.detail)
         if signed is None or signed.seq != record.seq - 1 or not signed.is_signed_by(self._key):
-            what = (
-                "is a checkpoint that the key did not sign: it is forged, or the key is wrong"
-            )
+            what = "is a checkpoint that the key did not sign: it is forged, or the key is wrong"
             raise Fault(
                 max(self._found.through + 1, self._found.first), f"{name_of(record)} {what}."
             )

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
@@ -12,9 +11,9 @@ from starlette.datastructures import QueryParams
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from gateway.telemetry import timestamp
 from gateway.text import visible
 
+_SHARED = "gateway.authserver"
 _LARGEST_BODY = 65_536
 _HEADERS = {
     "X-Frame-Options": "DENY",
@@ -26,23 +25,26 @@ _HEADERS = {
 
 
 class Look:
-    """The templates and styles of some packages, under a policy that lets nothing else load."""
+    """A package's templates, style and script, under a policy that lets nothing else load."""
 
-    def __init__(self, styles: Mapping[str, str], *directives: str) -> None:
-        sheets = (files(package) / "templates" / name for package, name in styles.items())
-        self._style = Markup("".join(sheet.read_text() for sheet in sheets))
-        digest = base64.b64encode(hashlib.sha256(self._style.encode()).digest()).decode()
+    def __init__(self, package: str, style: str, *directives: str, script: str = "") -> None:
+        inline = {"style": _read(_SHARED, "base.css") + _read(package, style)}
+        if script:
+            inline["script"] = _read(package, script)
         closed = (f"{name} 'none'" for name in ("default-src", "frame-ancestors", "base-uri"))
-        policy = "; ".join((*closed, f"style-src 'sha256-{digest}'", *directives))
+        hashed = (f"{name}-src 'sha256-{_digest(text)}'" for name, text in inline.items())
+        # The only image is the tab's icon.
+        policy = "; ".join((*closed, *hashed, "img-src data:", *directives))
         self.headers = {**_HEADERS, "Content-Security-Policy": policy}
-        self._templates = jinja2.Environment(
-            loader=jinja2.ChoiceLoader([jinja2.PackageLoader(package) for package in styles]),
+        self.templates = jinja2.Environment(
+            loader=jinja2.ChoiceLoader([jinja2.PackageLoader(each) for each in (package, _SHARED)]),
             autoescape=True,
+            auto_reload=False,
             undefined=jinja2.StrictUndefined,
             # A name cannot hide text or turn it round.
             finalize=lambda value: value if isinstance(value, Markup) else visible(str(value)),
         )
-        self._templates.filters["moment"] = lambda t: timestamp(t)[:19].replace("T", " ") + " UTC"
+        self.templates.globals.update({name: Markup(text) for name, text in inline.items()})
 
     def render(
         self,
@@ -52,15 +54,22 @@ class Look:
         template: str = "page.html",
         **values: Any,
     ) -> Response:
-        values |= {"title": title, "paragraphs": paragraphs, "style": self._style}
+        values |= {"title": title, "paragraphs": paragraphs}
         return HTMLResponse(
-            self._templates.get_template(template).render(values), status, self.headers
+            self.templates.get_template(template).render(values), status, self.headers
         )
 
 
-STYLES = {"gateway.authserver": "page.css"}
+def _read(package: str, name: str) -> str:
+    return (files(package) / "templates" / name).read_text("utf-8")
+
+
+def _digest(text: str) -> str:
+    return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+
+
 # No `form-action`: browsers apply it to the redirect that takes the answer to the client.
-_SIGN_IN = Look(STYLES)
+_SIGN_IN = Look(_SHARED, "page.css")
 render = _SIGN_IN.render
 
 

@@ -26,3 +26,4 @@ def login(subject: str | None, groups: tuple[str, ...]) -> None:
         detail = {"event": "link issued", "by": operator(), "groups": list(groups)}
         ledger.records.append(Record(kind="auth", subject=subject, issuer=OPERATOR, detail=detail))
     click.echo(f"{policy.public_url}{LINK_PATH}?link={link}")
+    click.echo(f"Once you have opened it, the console is at {policy.public_url}/console.", err=True)

@@ -1,16 +1,23 @@
-"""The calls that wait, and the page on which one is decided."""
+"""The calls that wait, and their decision."""
+
+import asyncio
+from dataclasses import dataclass
 
 from starlette.responses import Response
 
 from gateway.approvals import deciding
-from gateway.approvals.tickets import Status, Ticket, Tickets
+from gateway.approvals.tickets import DamagedTicket, Listing, Status, Ticket, Tickets
+from gateway.audit.records import Record
 from gateway.authserver import pages
-from gateway.console.frame import Frame, View
-from gateway.pipeline.context import Services
+from gateway.console import earlier
+from gateway.console.frame import Refusal, View
 
 _VERDICTS = {"approve": Status.APPROVED, "deny": Status.DENIED}
 _GRANTS = {"15 minutes": 900, "1 hour": 3600, "8 hours": 8 * 3600}
 _LONGEST_COMMENT = 1000
+_MOST_CARDS = 50
+# Arguments beyond this are not in the queue, and then neither are the buttons.
+_MOST_CHARACTERS, _MOST_LINES = 2000, 30
 _UNDECIDED = "Nothing was decided"
 _TITLES = {
     Status.PENDING: "Waiting for approval",
@@ -23,74 +30,90 @@ _TITLES = {
 }
 
 
-class ApprovalPages:
-    def __init__(self, services: Services, frame: Frame) -> None:
-        self._services = services
-        self.routes = [
-            frame.route("/approvals", self._list),
-            frame.route("/approvals/{id}", self._show),
-            frame.route("/approvals/{id}", self._decide, "POST"),
-        ]
+@dataclass(frozen=True, slots=True)
+class Card:
+    ticket: Ticket
+    arguments: str
+    earlier: list[Record]
+    grants: list[str]
+    longest_comment = _LONGEST_COMMENT
 
-    def _may_decide(self, view: View, ticket: Ticket) -> bool:
-        app = self._services.policy.apps.get(ticket.request.app)
-        return app is not None and deciding.may_decide(app, ticket, view.caller)
-
-    async def _named(self, view: View) -> Ticket | None:
-        id_ = view.request.path_params["id"]
-        return await self._services.with_tickets(lambda tickets: tickets.get(id_))
-
-    async def _list(self, view: View) -> Response:
-        to_decide, own = [], []
-        for ticket in await self._services.with_tickets(Tickets.pending):
-            if self._may_decide(view, ticket):
-                to_decide.append(ticket)
-            elif deciding.is_own(ticket, view.caller):
-                own.append(ticket)
-        return view.render("Approvals", template="approvals.html", to_decide=to_decide, own=own)
-
-    async def _show(self, view: View) -> Response:
-        ticket = await self._named(view)
-        if ticket and self._may_decide(view, ticket):
-            is_pending = ticket.status is Status.PENDING
-            return view.render(
-                "Approve this call?" if is_pending else _TITLES[ticket.status],
-                template="approval.html",
-                ticket=ticket,
-                lines=deciding.arguments_shown(ticket).split("\n"),
-                grants=() if deciding.is_own(ticket, view.caller) else _GRANTS,
-                longest_comment=_LONGEST_COMMENT,
-            )
-        if ticket and deciding.is_own(ticket, view.caller):
-            words = "This call is yours, and someone else decides it."
-            if ticket.status is Status.PENDING:
-                words += " Send them this page's link, and tell your assistant once they have."
-            return view.render(_TITLES[ticket.status], words)
-        return _not_found(view)
-
-    async def _decide(self, view: View) -> Response:
-        ticket = await self._named(view)
-        if ticket is None or not self._may_decide(view, ticket):
-            return _not_found(view)
-        verdict, grant = _VERDICTS.get(view.form.get("decision", "")), view.form.get("grant", "")
-        comment = " ".join(view.form.get("comment", "").split())
-        if verdict is None or (grant and grant not in _GRANTS) or len(comment) > _LONGEST_COMMENT:
-            why = f"Use the page's own choices, and at most {_LONGEST_COMMENT:,} characters."
-            return view.render(_UNDECIDED, why, status=400)
-        if grant and deciding.is_own(ticket, view.caller):
-            return view.render(_UNDECIDED, "You cannot grant yourself a tool.", status=403)
-        keys, approver = self._services.keys, view.caller.key
-        if not await self._services.recorder.transact(
-            lambda ledger: deciding.decide(
-                ledger, keys, ticket, verdict, approver, comment or None, _GRANTS.get(grant)
-            )
-        ):
-            why = "This call has been decided meanwhile, or has expired."
-            return view.render(_UNDECIDED, why, status=409)
-        return pages.redirect(f"{view.root}/approvals/{ticket.id}")
+    @property
+    def is_short(self) -> bool:
+        return len(self.arguments) <= _MOST_CHARACTERS and self.arguments.count("\n") < _MOST_LINES
 
 
-def _not_found(view: View) -> Response:
-    """The same whether or not the ticket exists."""
+def _card(view: View, ticket: Ticket) -> Card:
+    grants = [] if deciding.is_own(ticket, view.caller) else list(_GRANTS)
+    calls = earlier.calls(view.services.database, ticket)
+    return Card(ticket, deciding.arguments_shown(ticket), calls, grants)
+
+
+def may_decide(view: View, ticket: Ticket) -> bool:
+    app = view.services.policy.apps.get(ticket.request.app)
+    return app is not None and deciding.may_decide(app, ticket, view.caller)
+
+
+async def waiting(view: View) -> Listing:
+    """Everyone's. A page shows only those that the person may see."""
+    return await view.read(lambda connection: Tickets(connection, view.services.keys).queue())
+
+
+async def queue(view: View, template: str = "approvals.html") -> Response:
+    listing = await waiting(view)
+    theirs = [ticket for ticket in listing.tickets if may_decide(view, ticket)]
+    shown = await asyncio.to_thread(lambda: [_card(view, each) for each in theirs[:_MOST_CARDS]])
+    return await view.render(
+        "Approvals", template=template, cards=shown, total=len(theirs), damaged=listing.damaged
+    )
+
+
+async def cards(view: View) -> Response:
+    return await queue(view, "queue.html")
+
+
+async def _named(view: View) -> Ticket:
+    """One who may not see a ticket is not told whether it exists."""
+    id_, keys = view.request.path_params["id"], view.services.keys
+    try:
+        ticket = await view.read(lambda connection: Tickets(connection, keys).get(id_))
+    except DamagedTicket as error:
+        raise Refusal(500, "This ticket cannot be read", str(error)) from None
+    may_follow = ticket and view.request.method != "POST" and deciding.is_own(ticket, view.caller)
+    if ticket and (may_follow or may_decide(view, ticket)):
+        return ticket
     why = "There is no such call, or it is not for you to decide."
-    return view.render("Nothing to see here", why, status=404)
+    raise Refusal(404, "Nothing to see here", why)
+
+
+async def show(view: View) -> Response:
+    ticket = await _named(view)
+    title, is_pending = _TITLES[ticket.status], ticket.status is Status.PENDING
+    if may_decide(view, ticket):
+        card = await asyncio.to_thread(_card, view, ticket)
+        title = "Approve this call?" if is_pending else title
+        return await view.render(title, template="approval.html", card=card)
+    words = "This call is yours, and someone else decides it."
+    if is_pending:
+        words += " Send them this page's link, and tell your assistant once they have."
+    return await view.render(title, words)
+
+
+async def decide(view: View) -> Response:
+    ticket = await _named(view)
+    verdict, grant = _VERDICTS.get(view.form.get("decision", "")), view.form.get("grant", "")
+    comment = " ".join(view.form.get("comment", "").split())
+    if verdict is None or (grant and grant not in _GRANTS) or len(comment) > _LONGEST_COMMENT:
+        why = f"Use the page's own choices, and at most {_LONGEST_COMMENT:,} characters."
+        raise Refusal(400, _UNDECIDED, why)
+    if grant and deciding.is_own(ticket, view.caller):
+        raise Refusal(403, _UNDECIDED, "You cannot grant yourself a tool.")
+    keys, approver = view.services.keys, view.caller.key
+    if not await view.services.recorder.transact(
+        lambda ledger: deciding.decide(
+            ledger, keys, ticket, verdict, approver, comment or None, _GRANTS.get(grant)
+        )
+    ):
+        raise Refusal(409, _UNDECIDED, "This call has been decided meanwhile, or has expired.")
+    # Not to the queue, where the next call's button would now be under the pointer.
+    return pages.redirect(view.url(f"/approvals/{ticket.id}"))

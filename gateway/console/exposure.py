@@ -1,41 +1,42 @@
-"""What callers have touched. A person sees their own, and an admin everyone's."""
+"""What callers have touched. A person clears their own for sets that ask, and an admin anyone's."""
+
+from urllib.parse import unquote
 
 from starlette.responses import Response
 
 from gateway.authserver import pages
-from gateway.console.frame import Frame, View
+from gateway.console.frame import Refusal, View
 from gateway.exposure import store
-from gateway.pipeline.context import Services
 from gateway.policy.callers import Caller
 
+_MOST_CALLERS = 100
 
-class ExposurePages:
-    def __init__(self, services: Services, frame: Frame) -> None:
-        self._policy = services.policy
-        self._recorder = services.recorder
-        self.routes = [
-            frame.route("/exposure", self._show),
-            frame.route("/exposure", self._clear, "POST"),
-        ]
 
-    def _is_admin(self, view: View) -> bool:
-        return view.caller.holds(self._policy.auth.admins)
+async def show(view: View) -> Response:
+    window, sought = view.services.policy.longest_window, view.query.get("caller", "").strip()
+    everyone = await view.read(lambda connection: store.by_caller(connection, window))
+    found = [(key, touched) for key, touched in everyone.items() if sought.lower() in key.lower()]
+    return await view.render(
+        "Exposure",
+        template="exposure.html",
+        callers=found[:_MOST_CALLERS],
+        total=len(found),
+        sought=sought,
+    )
 
-    async def _show(self, view: View) -> Response:
-        is_admin, window = self._is_admin(view), self._policy.longest_window
-        whose = None if is_admin else view.caller.key
-        callers = await self._recorder.transact(
-            lambda ledger: store.by_caller(ledger.connection, window, whose)
-        )
-        return view.render("Exposure", template="exposure.html", callers=callers, is_admin=is_admin)
 
-    async def _clear(self, view: View) -> Response:
-        named = view.form.get("caller")
-        if named and not self._is_admin(view):
-            why = "Only an admin can clear all that a caller has touched."
-            return view.render("Nothing was changed", why, status=403)
-        caller = Caller.by_key(named) if named else view.caller
-        await self._recorder.transact(
-            lambda ledger: store.clear(ledger, caller, view.caller.key, for_ask_only=not named)
-        )
-        return pages.redirect(f"{view.root}/exposure")
+async def clear(view: View) -> Response:
+    # Quoted, since a page spells out any invisible character in a name.
+    if not (key := unquote(view.form.get("caller", ""))):
+        raise Refusal(400, "Nothing was changed", "Choose a caller on the page.")
+    await view.services.recorder.transact(
+        lambda ledger: store.clear(ledger, Caller.by_key(key), view.caller.key)
+    )
+    return pages.redirect(view.url("/exposure"))
+
+
+async def clear_own(view: View) -> Response:
+    await view.services.recorder.transact(
+        lambda ledger: store.clear(ledger, view.caller, view.caller.key, for_ask_only=True)
+    )
+    return pages.redirect(view.url("/me"))

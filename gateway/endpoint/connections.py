@@ -1,4 +1,4 @@
-"""The pages on which a person signs in to a server, and disconnects from it."""
+"""The pages on which a person signs in to a server. They disconnect in the console."""
 
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
@@ -30,6 +30,7 @@ class ConnectionPages:
         self._policy = policy
         self._browsers = browsers
         self._grants = grants
+        self._own_page = f"{policy.public_url}/console/me"
         self.routes = (
             [
                 page_route(PATH, self._overview),
@@ -48,8 +49,7 @@ class ConnectionPages:
             if person is None:
                 return await self._browsers.send_to_sign_in(request)
             grant = self._grants.get(request.path_params["server"])
-            # One who has lost the app can still disconnect.
-            if grant is None or not (method == "POST" or self._may_use(person.caller, grant)):
+            if grant is None or not self._may_use(person.caller, grant):
                 why = "None of your apps has a server by this name that you can sign in to."
                 return pages.render("There is no such server", why, status=404)
             try:
@@ -68,17 +68,7 @@ class ConnectionPages:
         return any(grant.server in app.servers and app.admits(caller) for app in apps)
 
     async def _overview(self, request: Request) -> Response:
-        person = await self._browsers.person(request)
-        if person is None:
-            return await self._browsers.send_to_sign_in(request)
-        rows = []
-        for name, grant in self._grants.items():
-            is_connected = await grant.connection_of(person.caller) is not None
-            if is_connected or self._may_use(person.caller, grant):
-                form = self._browsers.form_token(person, f"connection {name}", "disconnect")
-                rows.append((name, grant.flow.page, grant.link(person.caller), is_connected, form))
-        name = person.login.display_name
-        return pages.render("Your servers", template="connections.html", person=name, rows=rows)
+        return pages.redirect(self._own_page)
 
     async def _ask(self, request: Request, person: Person, grant: PerUser) -> Response:
         # Or a caller could send their link to a victim, and be given the victim's account.
@@ -105,14 +95,6 @@ class ConnectionPages:
         if asked is None:
             why = "This form has expired, or is not this browser's. Open the page again."
             return pages.render("Nothing was changed", why, status=403)
-        if asked == "disconnect":
-            is_revoked = await grant.disconnect(person.caller, person.caller.key)
-            why = "The gateway has deleted your tokens" + (
-                ", and the provider has revoked them."
-                if is_revoked
-                else ". The provider did not confirm a revocation, so remove the access there too."
-            )
-            return pages.render(f"Disconnected from {grant.server}", why)
         state, verifier = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
         response = pages.redirect(
             await grant.flow.url(msgspec.convert(asked, Terms), state, verifier)
@@ -128,7 +110,7 @@ class ConnectionPages:
             return pages.render(_FAILED, why, status=400)
         connection = await grant.flow.redeem(msgspec.convert(flow[2], Terms), answer, flow[1])
         await grant.connect(person.caller, connection)
-        overview = f"To disconnect, open {self._policy.public_url}{PATH}."
+        overview = f"To disconnect, open {self._own_page}."
         response = pages.render(f"Connected to {grant.server}", "Return to your host.", overview)
         self._browsers.forget(response, _cookie(grant))
         return response

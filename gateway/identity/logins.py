@@ -82,6 +82,10 @@ class Logins:
         self._connection.execute(logins.update().where(logins.c.id == login.id).values(columns))
         return login, cookie
 
+    def end_browser(self, id_: str) -> None:
+        """The cookie stops working. Hosts that were connected with it go on."""
+        self._connection.execute(logins.update().where(logins.c.id == id_).values(secret_until=0))
+
     def get(self, id_: str) -> Login | None:
         return self._one(logins.c.id == id_)
 

@@ -128,9 +128,15 @@ def key_set(keys: Keys) -> JSONObject:
     return {"keys": [{**key.as_dict(), "kid": key.thumbprint(), **about} for key in public]}
 
 
-def unexpired(connection: sql.Connection) -> list[dict[str, Any]]:
-    query = sql.select(tokens).where(tokens.c.expires > time.time()).order_by(tokens.c.issued)
-    return [dict(row) for row in connection.execute(query).mappings()]
+def unexpired(connection: sql.Connection, *among: sql.ColumnElement[bool]) -> list[dict[str, Any]]:
+    query = sql.select(tokens).where(tokens.c.expires > time.time(), *among)
+    return [dict(row) for row in connection.execute(query.order_by(tokens.c.issued)).mappings()]
+
+
+def of_person(connection: sql.Connection, subject: str) -> list[dict[str, Any]]:
+    """Those that work. A service is its own client, and is not the person who has its name."""
+    is_no_service = tokens.c.client.is_distinct_from(subject)
+    return unexpired(connection, tokens.c.subject == subject, is_no_service, ~tokens.c.revoked)
 
 
 def is_live(connection: sql.Connection, id_: str) -> bool:

@@ -30,6 +30,16 @@ class Holds:
         drift = self._drift.get(offer.server, ())
         return (offer.kind, offer.name) in drift and offer.kind in _HIDDEN_ON_DRIFT
 
+    def changes(self, server: str) -> list[Change]:
+        """All in which it differs from its pin now, whether or not that holds anything back."""
+        return list(self._drift.get(server, {}).values())
+
+    def is_cause(self, server: str, change: Change) -> bool:
+        """Whether this change keeps something that is pinned from being served."""
+        if change.kind == SERVER:
+            return server in self._whole_servers
+        return change.kind in _HIDDEN_ON_DRIFT and change.verb != "new"
+
     def observe(self, server: Server, source: Hashable, kind: Kind, changes: list[Change]) -> None:
         """Takes one source's comparison of this kind in place of its last one."""
         sources = self._seen.setdefault(server.name, {})

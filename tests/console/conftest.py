@@ -3,10 +3,19 @@ from contextlib import closing
 import pytest
 
 from tests.console.office import Office
+from tests.support.world import World
 
 
-@pytest.fixture(scope="module")
-def office(module_world):
-    with closing(Office(module_world)) as office:
-        yield office
-        assert "request_failed" not in module_world.log()
+@pytest.fixture(scope="session")
+def office(tmp_path_factory):
+    """One gateway for all these tests, each of which has people of its own."""
+    with closing(World(tmp_path_factory.mktemp("office"))) as world, closing(Office(world)) as it:
+        yield it
+        assert "request_failed" not in world.log()
+
+
+@pytest.fixture(scope="session")
+def auditor(office):
+    person = office.person("auditors")
+    person.open(office.console)
+    return person

@@ -9,29 +9,56 @@ from tests.authserver.parties import CALLBACK, Browser, Client
 
 
 def text_of(page):
-    return html.unescape(re.sub(r"<style>.*</style>|<[^>]*>", "", page.text, flags=re.DOTALL))
+    markup = r"<style>.*</style>|<script.*</script>|<[^>]*>"
+    return " ".join(html.unescape(re.sub(markup, "", page.text, flags=re.DOTALL)).split())
+
+
+def sections(page):
+    return re.findall(r"</svg>([^<]+)</a>", page.text)
+
+
+def press(person, page, action, **fields):
+    """Posts the first form whose action has this in it."""
+    pattern = rf'action="([^"]*{re.escape(action)}[^"]*)">\s*<input[^>]* value="(.*?)"'
+    url, token = re.search(pattern, page.text).groups()
+    return person.http.post(html.unescape(url), data={"request": token, **fields})
 
 
 class Office:
-    def __init__(self, world):
-        self.world, self.provider, self._numbers = world, Imitation(), itertools.count()
+    def __init__(self, world, provider=Imitation):
+        self.world, self.provider, self._numbers = world, provider(), itertools.count()
         self.console = f"{world.url}/console"
         world.env |= {"LOGIN": SECRET, "no_proxy": "*"}
         login = {"issuer": "corp", "allow": ["group:staff"], "client_id": CLIENT}
         one = {"one": ["*"]}
+        self.servers = {name: world.scripted(name) for name in ("one", "web", "bank", "fickle")}
+        entries = {name: server.entry() for name, server in self.servers.items()}
+        entries["fickle"] |= {"recheck": "0.2s", "labels": ["untrusted"]}
         world.start(
-            {name: world.scripted(name).entry() for name in ("one", "web", "bank")},
+            entries,
             {
-                "main": {"tools": one},
+                "main": {"tools": one, "token_budget": 4000},
                 "own": {"tools": one, "approval": {"by": "caller"}},
                 "ops": {"tools": one, "approval": {"by": ["group:sre"]}},
-                **{name: {"tools": {name: ["read"]}} for name in ("web", "bank")},
+                **{name: {"tools": {name: ["read"]}} for name in ("web", "bank", "fickle")},
             },
             auth={
                 "issuers": {"corp": {"url": self.provider.url}},
                 "login": {**login, "client_secret": "${LOGIN}"},
                 "clients": {"desk": {"redirect_uris": [CALLBACK]}},
-                "roles": {"approver": ["group:leads"], "admin": ["group:admins"]},
+                "roles": {
+                    "approver": ["group:leads"],
+                    "auditor": ["group:auditors"],
+                    "admin": ["group:admins"],
+                },
+            },
+            rules={
+                "no-secrets": {
+                    "tools": {"one": ["read"]},
+                    "when": 'has(args.path) && args.path == "secret"',
+                    "then": "deny",
+                    "reason": "Not that one.",
+                }
             },
             forbid={
                 "asks": {"servers": ["one", "web"], "then": "ask"},

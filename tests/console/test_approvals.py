@@ -3,13 +3,25 @@
 import html
 import json
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 
+from gateway.console.access import SECTIONS
+from gateway.state import State
 from tests.approvals.desk import held, listed, words
 from tests.authserver.parties import Browser, Client
-from tests.console.office import text_of
+from tests.console.office import sections, text_of
 from tests.support.hosts import reason, said
+
+
+def card_of(page, id_):
+    return re.search(f'<article[^>]*"ticket-{id_}".*?</article>', page.text, re.DOTALL)[0]
+
+
+def can_decide(page):
+    return 'name="decision"' in page.text
 
 
 def post_as(person, page, url, **form):
@@ -24,12 +36,13 @@ def test_an_approver_sees_the_whole_call_and_approves_it(office):
     office.host(caller, "web").call("read")
     arguments = {"</pre><script>": "a\u202eb\u200b\U000e0041\n", "long": "x" * 100_000 + "end"}
     id_ = held(host, **arguments)
-    assert office.link(id_) in lead.open(f"{office.console}/approvals").text
+    card = card_of(lead.open(f"{office.console}/approvals"), id_)
+    assert office.link(id_) in card and "<form" not in card and "xxx" not in card
     page = lead.open(office.link(id_))
     shown = html.unescape(re.search(r"<pre.*?>(.*)</pre>", page.text, re.DOTALL)[1])
     assert shown.isascii()
     assert json.loads(shown) == arguments
-    assert "<script" not in page.text
+    assert page.text.count("<script") == 1
     assert "default-src 'none'" in page.headers["content-security-policy"]
     for part in (caller.user, "main", "It is a write.", "After web.read at", "`asks`"):
         assert part in text_of(page)
@@ -42,7 +55,7 @@ def test_an_approver_sees_the_whole_call_and_approves_it(office):
         {"comment": "Fine."},
     )
     assert lead.decide(page, "deny").status_code == 409
-    assert "<form" not in lead.open(office.link(id_)).text
+    assert not can_decide(lead.open(office.link(id_)))
 
 
 def test_a_denial_carries_its_comment_and_grants_nothing(office):
@@ -67,10 +80,10 @@ def test_the_caller_sees_only_the_status_whatever_their_group(office, app, group
     id_ = held(host, text="confidential")
     page = caller.open(office.link(id_))
     assert "Waiting for approval" in page.text
-    assert not re.search("confidential|<form", page.text)
-    assert re.search(
-        f"Yours, waiting.*{id_}", caller.open(f"{office.console}/approvals").text, re.S
-    )
+    assert "confidential" not in page.text and not can_decide(page)
+    own = caller.open(f"{office.console}/me").text
+    assert office.link(id_) in own and "confidential" not in own
+    assert id_ not in caller.open(f"{office.console}/approvals").text
     others = caller.open(office.link(held(office.host(colleague, app))))
     assert post_as(caller, others, office.link(id_)).status_code == 403
     colleague.decide(colleague.open(office.link(id_)), "approve")
@@ -93,7 +106,7 @@ def test_by_caller_lets_them_decide_but_not_grant(office):
 def test_anyone_else_learns_nothing(office, group):
     id_, other = held(office.host(office.person(), "ops")), office.person(group)
     real, invented = other.open(office.link(id_)), other.open(office.link("0" * 12))
-    assert (real.status_code, real.text) == (404, invented.text)
+    assert (real.status_code, text_of(real)) == (404, text_of(invented))
     assert id_ not in other.open(f"{office.console}/approvals").text
 
 
@@ -140,10 +153,37 @@ def test_without_a_provider_the_operator_decides_but_never_their_own_call(world)
     id_ = held(host)
     assert browser.open(f"{world.url}/console/approvals/{id_}").status_code == 401
     own = browser.open(world.run("login", "--subject", "ana").stdout.strip())
-    assert "<form" not in own.text
+    assert "Waiting for approval" in own.text and not can_decide(own)
     browser.open(world.run("login", "--subject", "bo").stdout.strip())
     page = browser.open(f"{world.url}/console/approvals/{id_}")
     assert browser.decide(page, "approve").status_code == 303
     assert listed(world, "list", "--all")[0]["approver"] == "user:operator/bo"
     assert reason(host.call("write")) is None
     assert "user:gateway/ana" in browser.open(f"{world.url}/console/exposure").text
+    assert sections(browser.open(f"{world.url}/console")) == list(SECTIONS.values())
+
+
+def test_the_queue_shows_the_earlier_calls_that_matter_and_no_others(office):
+    caller, lead = office.person(), office.person("leads")
+    web, host = office.host(caller, "web"), office.host(caller)
+    web.call("read", page="the one that counted")
+    id_ = held(host, text="short")
+    web.call("read", page=f"a later one, naming {id_}")
+    card = card_of(lead.open(f"{office.console}/queue"), id_)
+    assert "the one that counted" in card and "a later one" not in card
+    assert "short" in card and 'value="approve"' in card
+
+
+def test_a_damaged_ticket_keeps_no_other_from_the_queue(office):
+    caller, lead = office.person(), office.person("leads")
+    host = office.host(caller)
+    damaged, whole = held(host, n=1), held(host, n=2)
+    with closing(sqlite3.connect(State(office.world.state).database_file)) as database:
+        with database:
+            database.execute("UPDATE tickets SET request = 'torn' WHERE id = ?", [damaged])
+        queue = lead.open(f"{office.console}/approvals")
+        assert whole in queue.text and "1 ticket cannot be read" in text_of(queue)
+        assert whole in caller.open(f"{office.console}/me").text
+        assert "is damaged" in lead.open(office.link(damaged)).text
+        with database:
+            database.execute("DELETE FROM tickets WHERE id = ?", [damaged])

@@ -1,8 +1,10 @@
 """A person clears their own exposure for sets that ask. Only an admin clears it for all."""
 
+from urllib.parse import quote
+
 import pytest
 
-from tests.console.office import text_of
+from tests.console.office import press, text_of
 from tests.support.hosts import reason
 
 
@@ -18,14 +20,13 @@ def reasons(office, person):
 
 
 def test_a_person_sees_and_clears_their_own_for_sets_that_ask(office, person):
-    url = f"{office.console}/exposure"
+    url = f"{office.console}/me"
     page = person.open(url)
-    assert "server:one from one.read in main" in text_of(page)
-    assert person.user not in office.person("leads").open(url).text
-    assert person.decide(page, caller=f"user:corp/{person.user}").status_code == 403
-    assert person.decide(page, request="forged").status_code == 403
+    assert "server:one one.read in main" in text_of(page)
+    assert "server:one" not in office.person("leads").open(url).text
+    assert press(person, page, "/me/exposure", request="forged").status_code == 403
     assert reasons(office, person) == ["approval_pending", "forbidden_combination"]
-    assert person.decide(page).status_code == 303
+    assert press(person, page, "/me/exposure").status_code == 303
     assert "cleared for ask sets" in person.open(url).text
     assert reasons(office, person) == [None, "forbidden_combination"]
     assert len(office.world.audit(kind="exposure", subject=person.user)) == 1
@@ -34,8 +35,8 @@ def test_a_person_sees_and_clears_their_own_for_sets_that_ask(office, person):
 def test_an_admin_sees_and_clears_anyones(office, person):
     admin, key = office.person("admins"), f"user:corp/{person.user}"
     page = admin.open(f"{office.console}/exposure")
-    assert f'value="{key}"' in page.text
-    assert admin.decide(page, caller=key).status_code == 303
+    assert f'value="{quote(key)}"' in page.text
+    assert admin.decide(page, caller=quote(key)).status_code == 303
     assert reasons(office, person) == [None, None]
     (record,) = office.world.audit(kind="exposure", subject=person.user)
     assert record["detail"] == {"event": "cleared", "by": f"user:corp/{admin.user}"}

@@ -1,18 +1,9 @@
 // node approver.mjs LINK SIGN_IN FOLDER: opens a held call, signs in and approves it, with
 // JavaScript off. Leaves screenshots in FOLDER, and prints what it saw.
-import { execFileSync } from "node:child_process";
-import { chromium } from "playwright-core";
+import { withChromium } from "./chromium.mjs";
 
 const [link, signIn, folder] = process.argv.slice(2);
-const browser = await chromium.launch({
-  executablePath: execFileSync("which", ["chromium"], { encoding: "utf8" }).trim(),
-  args: [
-    "--disable-background-networking",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-  ],
-});
-try {
+await withChromium(async (browser) => {
   const page = await browser.newPage({ javaScriptEnabled: false });
   const overflowing = [];
   const look = async (name) => {
@@ -29,7 +20,7 @@ try {
   const shown = await page.locator("pre").textContent();
   await look("approval");
   for (const name of ["Exposure", "Approvals"]) {
-    await page.getByRole("link", { name }).click();
+    await page.getByRole("link", { name, exact: true }).click();
     await look(name.toLowerCase());
   }
   await page.getByRole("link", { name: "one.write" }).click();
@@ -38,6 +29,4 @@ try {
   await page.getByRole("button", { name: "Approve" }).click();
   await page.getByRole("heading", { name: "Approved" }).waitFor();
   console.log(JSON.stringify({ shown, overflowing }));
-} finally {
-  await browser.close();
-}
+});

@@ -1,17 +1,7 @@
 // node person.mjs URL: in a new Chromium, signs in at oidc-provider as ana and allows the client.
-import { execFileSync } from "node:child_process";
-import { chromium } from "playwright-core";
+import { withChromium } from "../chromium.mjs";
 
-const browser = await chromium.launch({
-  executablePath: execFileSync("which", ["chromium"], { encoding: "utf8" }).trim(),
-  // Nothing resolves but loopback. The provider's pages would otherwise fetch a font.
-  args: [
-    "--disable-background-networking",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
-  ],
-});
-try {
+await withChromium(async (browser) => {
   const page = await browser.newPage();
   await page.goto(process.argv[2]);
   await page.fill("[name=login]", "ana");
@@ -26,6 +16,4 @@ try {
   const answered = page.waitForResponse((response) => response.url().includes("code="));
   await allow.click();
   await answered;
-} finally {
-  await browser.close();
-}
+});
