@@ -23,6 +23,7 @@ from gateway.config.auth import AuthSecrets
 from gateway.config.credentials import Credentials
 from gateway.config.loader import Loaded
 from gateway.config.notify import Sink
+from gateway.config.streams import Stream
 from gateway.console import routes as console
 from gateway.endpoint import scraping
 from gateway.endpoint.connections import ConnectionPages
@@ -70,8 +71,9 @@ async def running(
     state: State,
     sinks: Sequence[Sink] = (),
     metrics_secret: str | None = None,
+    streams: Sequence[Stream] = (),
 ) -> AsyncIterator[Site]:
-    own = _secrets(credentials, secrets, sinks, metrics_secret)
+    own = _secrets(credentials, secrets, sinks, metrics_secret, streams)
     redactor = Redactor(own)
     async with AsyncExitStack() as stack:
         tracer = stack.enter_context(tracing.tracer())
@@ -86,6 +88,7 @@ async def running(
             loaded["unsandboxed"] = waived
             telemetry.warning("unsandboxed", servers=waived)
         await recorder.commit(Record(kind="policy", detail=loaded))
+        stack.push_async_callback(upkeep.deliver_last, database, streams)
         stack.push_async_callback(recorder.close)
         web = await stack.enter_async_context(egress.Web(policy.private_addresses))
         http = web.session
@@ -119,7 +122,7 @@ async def running(
         verifier = Verifier(policy, secrets, keys, database, outside)
         stack.callback(asyncio.create_task(verifier.keep_fresh()).cancel)
         authority = Authority(policy, Clients(policy, secrets, web), keys, recorder, people)
-        stack.enter_context(upkeep.attending(recorder, database, policy))
+        stack.enter_context(upkeep.attending(recorder, database, policy, streams))
         services = Services(
             policy,
             keys,
@@ -145,12 +148,14 @@ def _secrets(
     auth: AuthSecrets,
     sinks: Sequence[Sink],
     metrics_secret: str | None,
+    streams: Sequence[Stream],
 ) -> list[str]:
     return [
         *(secret for each in credentials.values() for secret in each.secrets),
         *(value for path, value in auth.values.items() if path[-1] != "public_key"),
         *(text for sink in sinks for text in (sink.url, sink.secret) if text),
         *filter(None, [metrics_secret]),
+        *(secret for stream in streams for secret in stream.secrets),
     ]
 
 
@@ -197,12 +202,12 @@ async def serve(
     loaded: Loaded, credentials: Mapping[str, Credentials], state: State, listener: socket.socket
 ) -> None:
     policy, secrets, sinks = loaded.policy, loaded.auth_secrets(), loaded.sinks()
-    metrics_secret = loaded.metrics_secret()
-    own = _secrets(credentials, secrets, sinks, metrics_secret)
+    metrics_secret, streams = loaded.metrics_secret(), loaded.audit_streams()
+    own = _secrets(credentials, secrets, sinks, metrics_secret, streams)
     telemetry.start_logging(Redactor([*own, *tracing.secrets()]))
     for problem in loaded.warnings:
         telemetry.warning("policy_warning", place=str(problem.place), message=problem.message)
-    async with running(policy, credentials, secrets, state, sinks, metrics_secret) as site:
+    async with running(policy, credentials, secrets, state, sinks, metrics_secret, streams) as site:
         server = _Server(
             uvicorn.Config(
                 site,

@@ -49,9 +49,7 @@ class Extent(NamedTuple):
 def extent(connection: sql.Connection) -> Extent:
     ends = (sql.select(end(records.c.position)) for end in (sql.func.min, sql.func.max))
     first, last = (connection.scalar(end) or 0 for end in ends)
-    # A block that retention has cut into no longer counts.
-    whole = blocks.c.first >= first
-    start = connection.scalar(sql.select(sql.func.min(blocks.c.first)).where(whole))
+    start = connection.scalar(sql.select(sql.func.min(blocks.c.first)))
     if start is None:
         return Extent(first, last, range(first, first))
     end = connection.scalar(sql.select(blocks.c.last).order_by(blocks.c.first.desc()).limit(1))
@@ -74,8 +72,8 @@ def stretches(
     yield newer
     terms = [field_term(n, value) for n in FACETS if (value := getattr(query, n)) is not None]
     needles = " ".join([*query.needles, searchable([query.call])])
-    # The longest is likely the rarest.
-    words = sorted(set(words_of(needles)), key=len, reverse=True)
+    # The longest is likely the rarest. A lone comma also stands between fields, in no word.
+    words = sorted(set(words_of(needles)) - {","}, key=len, reverse=True)
     wanted = sql.select(
         blocks.c.first, blocks.c.last, blocks.c.fields, blocks.c.words if words else sql.null()
     ).where(
@@ -87,7 +85,7 @@ def stretches(
     newest_first = wanted.order_by(blocks.c.first.desc()).execution_options(yield_per=1)
     with connection.execute(newest_first) as rows:
         for first, last, fields, packed in rows:
-            if (places := _candidates(fields, terms, packed, words)) is None:
+            if (places := _candidates(fields, terms, packed or b"", words)) is None:
                 yield records.c.position.between(first, last)
                 continue
             positions = [first + place for place in sorted(places, reverse=True)]

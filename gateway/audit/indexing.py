@@ -34,26 +34,20 @@ class Block:
     row: dict[str, Any]
     counts: list[dict[str, int]]
 
-    def store(self, connection: sql.Connection) -> None:
-        drop_pruned(connection)
-        # Another process may have indexed or pruned meanwhile.
-        if index.extent(connection).covered.stop == self.follows:
-            connection.execute(blocks.insert(), self.row)
-            if self.counts:
-                connection.execute(minutes.insert(), self.counts)
+    def store(self, connection: sql.Connection) -> bool:
+        """False when another process has indexed or pruned meanwhile."""
+        if index.extent(connection).covered.stop != self.follows:
+            return False
+        connection.execute(blocks.insert(), self.row)
+        if self.counts:
+            connection.execute(minutes.insert(), self.counts)
+        return True
 
 
-def holds_pruned(connection: sql.Connection) -> bool:
-    oldest = connection.scalar(sql.select(sql.func.min(blocks.c.first)))
-    return oldest is not None and oldest < index.extent(connection).first
-
-
-def drop_pruned(connection: sql.Connection) -> None:
-    """The words of a record must not outlive it. One block at a time, since calls wait."""
-    if holds_pruned(connection):
-        oldest = connection.scalar(sql.select(sql.func.min(blocks.c.first)))
-        connection.execute(blocks.delete().where(blocks.c.first == oldest))
-        connection.execute(minutes.delete().where(minutes.c.block == oldest))
+def drop_pruned(connection: sql.Connection, through: int) -> None:
+    """The words of a record must not outlive it, so this goes in the commit that prunes it."""
+    if connection.execute(blocks.delete().where(blocks.c.first <= through)).rowcount:
+        connection.execute(minutes.delete().where(minutes.c.block <= through))
 
 
 def next_block(database: Database, size: int = BLOCK_RECORDS) -> Block | None:

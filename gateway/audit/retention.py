@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sql
 
-from gateway.audit import entries, streaming
+from gateway.audit import entries, indexing, streaming
 from gateway.audit.checkpoints import Pruning
 from gateway.audit.head import Head
 from gateway.audit.links import Entry, follow
@@ -29,6 +29,7 @@ class Batch:
         # Another replica may have pruned meanwhile.
         if ledger.connection.scalar(sql.select(sql.func.min(records.c.position))) == first:
             ledger.connection.execute(records.delete().where(records.c.position <= last))
+            indexing.drop_pruned(ledger.connection, last)
             detail = {"event": "pruned", "removed": len(self.positions), **self.pruning.detail()}
             ledger.records.append(Record(kind="retention", detail=detail))
 

@@ -42,7 +42,9 @@ def undelivered_from(connection: sql.Connection) -> int | None:
 
 def register(connection: sql.Connection, names: Collection[str]) -> None:
     """A new stream begins at the oldest record. One that is gone holds retention back no longer."""
-    connection.execute(streams.delete().where(streams.c.name.not_in(names)))
+    # One that is held belongs to a process with another version of the policy.
+    is_gone = streams.c.name.not_in(names) & (streams.c.held_until <= time.time())
+    connection.execute(streams.delete().where(is_gone))
     for name in names:
         _ensure(connection, name)
 

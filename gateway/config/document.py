@@ -28,6 +28,8 @@ _MERGED = {
     ("forbid",),
     ("rules",),
     ("auth", "roles"),
+    ("audit",),
+    ("audit", "streams"),
 }
 # Lists whose items may come from different files.
 _JOINED = {("tests",), ("notify",)}
@@ -131,8 +133,9 @@ def _expand(value: Any, path: KeyPath, variables: Mapping[str, str], report: Rep
     if not isinstance(value, str) or is_test_argument(path):
         return value
     is_launch = len(path) > 2 and path[0] == "servers" and path[2] in LAUNCH_KEYS
+    is_stream_header = path[:2] == ("audit", "streams") and path[3:4] == ("headers",)
     try:
-        if is_launch or path[-1] in SECRET_KEYS or _is_unknown(path):
+        if is_launch or is_stream_header or path[-1] in SECRET_KEYS or _is_unknown(path):
             references.has_references(value)
             return value
         return references.expand(value, variables)

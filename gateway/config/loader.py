@@ -15,6 +15,7 @@ from gateway.config import (
     references,
     rules,
     servers,
+    streams,
     tests,
 )
 from gateway.config import document as documents
@@ -74,6 +75,13 @@ class Loaded:
             raise PolicyError(report.problems)
         return found
 
+    def audit_streams(self) -> list[streams.Stream]:
+        report = Report(self._report.places)
+        found = list(streams.resolve(self._settings.audit.streams, self._variables, report))
+        if report.problems:
+            raise PolicyError(report.problems)
+        return found
+
     def metrics_secret(self) -> str | None:
         text = self._settings.metrics.secret
         try:
@@ -116,6 +124,7 @@ def load(
     apps = {name: AppCompiler(name, document, supplies, book).compile() for name in settings.apps}
     apps = forbidden.with_sets(apps, sets)
     notify.check(document)
+    streams.check(document)
     compiled_auth = auth.compile_auth(document)
     auth.check_audiences(document, apps.values())
     protected = Protected.of(folder, state, document.secret_files)
@@ -129,6 +138,7 @@ def load(
             supply.check()
         own = auth.secret_references(settings.auth) | notify.secret_references(settings.notify)
         own.update(references.secret_references(settings.metrics.secret or ""))
+        own.update(streams.secret_references(settings.audit.streams))
         check_shared_secrets(compiled.values(), own, report)
         forbidden.check_apps(document, apps.values())
     if with_pins and with_tests:

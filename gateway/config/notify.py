@@ -45,7 +45,7 @@ def resolve(
             url = references.expand(entry.slack or entry.webhook or "", variables)
             split_url(url)
             secret = entry.secret and references.expand(entry.secret, variables)
-            key = _key(secret) if secret else None
+            key = signing_key(secret) if secret else None
         except (references.BadReference, ValueError) as error:
             report.add(("notify", index), str(error))
         else:
@@ -53,7 +53,7 @@ def resolve(
             yield Sink(kind, url, secret, key, frozenset(entry.events))
 
 
-def _key(secret: str) -> bytes:
+def signing_key(secret: str) -> bytes:
     """Standard Webhooks writes a key as `whsec_` and base64. Any other text is the key itself."""
     if not secret.startswith("whsec_"):
         return secret.encode()

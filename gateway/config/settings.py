@@ -247,8 +247,16 @@ class NotifySettings(Section):
     events: list[Literal["approval", "drift"]] = key(["approval", "drift"], "What is announced.")
 
 
+class StreamSettings(Section):
+    stdout: bool = key(False, "Print each record on standard output.")
+    webhook: str | None = key(None, "Or post records to this URL.")
+    headers: dict[HeaderName, Scalar] = key({}, "Sent with each request to `webhook`.")
+    secret: str | None = key(None, "Signs what is sent to `webhook`.")
+
+
 class AuditSettings(Section):
     retention: Duration | None = key(None, "How long records are kept. By default, for ever.")
+    streams: dict[Name, StreamSettings] = key({}, "Where every record is sent, at least once.")
 
 
 class MetricsSettings(Section):

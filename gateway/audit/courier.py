@@ -1,0 +1,122 @@
+"""Delivers the trail to one stream, in order and at least once.
+
+The trail is the queue: no call waits for a receiver, and an outage takes no memory. The cursor
+moves only once the receiver has confirmed, so a crash repeats a batch and never skips one.
+"""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from http import HTTPStatus
+from typing import Any
+
+import sqlalchemy as sql
+
+from gateway import telemetry
+from gateway.audit import reading, receivers
+from gateway.audit.query import Query
+from gateway.audit.receivers import Receiver
+from gateway.audit.streaming import Lease
+from gateway.config.streams import Stream
+from gateway.protocol import jsontext
+from gateway.store.database import Database, StoreError
+from gateway.text import escape_invisible
+from gateway.webhooks import Answer
+
+Transact = Callable[[Callable[[sql.Connection], Any]], Awaitable[Any]]
+
+# An attempt that begins just before a renewal is due still ends within the lease.
+_RENEW_SECONDS = 4
+_POLL_SECONDS = 0.5
+# Between the batches of a backlog, which must leave the processor to calls.
+_BREATH_SECONDS = 0.02
+_PAUSES = (0.5, 1, 2, 5, 10)
+_LONGEST_PAUSE = 60
+_LONGEST_KEPT_FIELD = 500
+
+
+class Courier:
+    def __init__(self, stream: Stream, database: Database, transact: Transact) -> None:
+        self.lease = Lease(stream.name, secrets.token_hex(8))
+        self._stream = stream
+        self._database = database
+        self._transact = transact
+        # None while another process holds the lease.
+        self._cursor: int | None = None
+        self._renew_at = 0.0
+        self._may_repeat = True
+        self._characters = reading.BATCH_CHARACTERS
+
+    async def run(self) -> None:
+        failures = 0
+        async with receivers.opened(self._stream) as send:
+            while True:
+                try:
+                    answer = await self._catch_up(send)
+                except StoreError as error:
+                    answer = Answer(None, str(error))
+                if answer is None:
+                    if failures:
+                        telemetry.info("audit_stream_resumed", stream=self._stream.name)
+                    failures, pause = 0, _POLL_SECONDS
+                else:
+                    if not failures:
+                        name, cause = self._stream.name, answer.failure
+                        telemetry.warning("audit_stream_failing", stream=name, cause=cause)
+                    pause = max(_PAUSES[min(failures, len(_PAUSES) - 1)], answer.retry_after)
+                    failures += 1
+                await asyncio.sleep(min(pause, _LONGEST_PAUSE))
+
+    async def run_once(self) -> None:
+        async with receivers.opened(self._stream) as send:
+            await self._catch_up(send)
+
+    async def _catch_up(self, send: Receiver) -> Answer | None:
+        """Delivers all that has been written by now. Gives the answer that stopped it, if any."""
+        end = await asyncio.to_thread(reading.end, self._database)
+        while (cursor := await self._hold()) is not None and cursor < end:
+            batch = await asyncio.to_thread(
+                reading.after, self._database, Query(), cursor, self._characters
+            )
+            if batch.next is None:
+                break
+            answer = await self._deliver(send, batch)
+            if answer.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE and len(batch.lines) > 1:
+                self._characters = sum(map(len, batch.lines)) // 2
+            elif answer.failure is not None:
+                await self._transact(partial(self.lease.complain, failure=answer.failure))
+                return answer
+            else:
+                is_held = await self._transact(partial(self.lease.advance, position=batch.next))
+                self._cursor = batch.next if is_held else None
+            await asyncio.sleep(_BREATH_SECONDS)
+        return None
+
+    async def _hold(self) -> int | None:
+        if (now := time.monotonic()) >= self._renew_at:
+            cursor = await self._transact(self.lease.claim)
+            self._may_repeat |= cursor != self._cursor
+            self._cursor, self._renew_at = cursor, now + _RENEW_SECONDS
+        return self._cursor
+
+    async def _deliver(self, send: Receiver, batch: reading.Page) -> Answer:
+        if batch.damaged:
+            telemetry.warning("audit_stream_damaged", stream=self._stream.name, count=batch.damaged)
+        if not batch.lines:
+            return Answer(None, None)
+        id_ = f"{batch.records[0].id}-{batch.records[-1].id}"
+        answer = await send(batch.lines, id_, may_repeat=self._may_repeat)
+        # Or any caller could stop the stream for good, with one large argument.
+        if answer.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE and len(batch.lines) == 1:
+            answer = await send([_cut(batch.lines[0])], f"{id_}-cut", may_repeat=True)
+        self._may_repeat = answer.failure is not None
+        return answer
+
+
+def _cut(line: str) -> str:
+    """The record with null for its long fields, which `cut` names."""
+    record = jsontext.parse(line.encode())
+    long = [key for key in record if len(jsontext.encode(record[key])) > _LONGEST_KEPT_FIELD]
+    return escape_invisible(jsontext.encode(record | dict.fromkeys(long) | {"cut": long}).decode())

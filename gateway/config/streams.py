@@ -1,0 +1,68 @@
+"""Where the audit trail is streamed. URLs and headers are secrets: only `serve` resolves them."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from gateway.config import notify, references
+from gateway.config.document import Document
+from gateway.config.problems import Report
+from gateway.config.settings import StreamSettings
+from gateway.config.values import split_url
+
+
+@dataclass(frozen=True, repr=False)
+class Stream:
+    # Its cursor is kept under this name.
+    name: str
+    # None for standard output.
+    url: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    key: bytes | None = None
+    # All that must be redacted.
+    secrets: tuple[str, ...] = ()
+
+
+def check(document: Document) -> None:
+    has_stdout = False
+    for name, entry in document.settings.audit.streams.items():
+        path = ("audit", "streams", name)
+        if entry.stdout == bool(entry.webhook):
+            document.report.add(path, "Give either `webhook` or `stdout: true`.")
+        elif entry.stdout and (entry.secret or entry.headers):
+            document.report.add(path, "`secret` and `headers` go with `webhook`. Remove them.")
+        elif entry.stdout and has_stdout:
+            document.report.add(path, "Another stream already has `stdout`. Keep one.")
+        has_stdout |= entry.stdout
+
+
+def _texts(entry: StreamSettings) -> Iterator[str]:
+    return filter(None, (entry.webhook, entry.secret, *entry.headers.values()))
+
+
+def secret_references(entries: Mapping[str, StreamSettings]) -> set[str]:
+    texts = (text for entry in entries.values() for text in _texts(entry))
+    return {reference for text in texts for reference in references.secret_references(text)}
+
+
+def resolve(
+    entries: Mapping[str, StreamSettings], variables: Mapping[str, str], report: Report
+) -> Iterator[Stream]:
+    for name, entry in entries.items():
+        try:
+            yield Stream(name) if entry.stdout else _webhook(name, entry, variables)
+        except (references.BadReference, ValueError) as error:
+            report.add(("audit", "streams", name), str(error))
+
+
+def _webhook(name: str, entry: StreamSettings, variables: Mapping[str, str]) -> Stream:
+    url = references.expand(entry.webhook or "", variables)
+    split_url(url)
+    secret = references.expand(entry.secret or "", variables)
+    headers = {key: references.expand(text, variables) for key, text in entry.headers.items()}
+    for key, value in headers.items():
+        if not re.fullmatch(r"[\t -~]*", value):
+            raise ValueError(f"The header {key} needs one line of printable ASCII.")
+    parts = (part for text in _texts(entry) for part in references.secret_values(text, variables))
+    secrets = tuple(filter(None, (url, secret, *parts)))
+    return Stream(name, url, headers, notify.signing_key(secret) if secret else None, secrets)
