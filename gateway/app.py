@@ -33,7 +33,6 @@ from gateway.exposure import store as exposure
 from gateway.identity.issuers import OutsideIssuer
 from gateway.identity.people import People
 from gateway.identity.verifier import Verifier
-from gateway.keys import Keys
 from gateway.notifier import Event, Notifier
 from gateway.pins import worddiff
 from gateway.pins.changes import Change
@@ -45,8 +44,8 @@ from gateway.policy.snapshot import Policy
 from gateway.protocol.jsontext import JSONObject
 from gateway.redaction import Redactor
 from gateway.scanning.guard import Guard
-from gateway.state import State
-from gateway.store.database import Database, StoreError
+from gateway.storage import Storage
+from gateway.store.database import StoreError
 from gateway.telemetry import tracing
 from gateway.upstream.dialer import Dialer
 from gateway.upstream.oauth.grant import Means, PersonalGrant
@@ -68,20 +67,20 @@ async def running(
     policy: Policy,
     credentials: Mapping[str, Credentials],
     secrets: AuthSecrets,
-    state: State,
+    storage: Storage,
     sinks: Sequence[Sink] = (),
     metrics_secret: str | None = None,
     streams: Sequence[Stream] = (),
 ) -> AsyncIterator[Site]:
-    own = _secrets(credentials, secrets, sinks, metrics_secret, streams)
+    own = [*_secrets(credentials, secrets, sinks, metrics_secret, streams), *storage.secrets]
+    state = storage.state
     redactor = Redactor(own)
     async with AsyncExitStack() as stack:
         tracer = stack.enter_context(tracing.tracer())
-        keys = Keys.of(state)
+        database, keys = storage.open()
+        stack.callback(database.close)
         finder = Finder(policy, state.cache / "embeddings")
         stack.callback(finder.close)
-        database = Database(state.database_file)
-        stack.callback(database.close)
         recorder = Recorder(Trail(database, keys, redactor, policy.version), exposure.admit)
         loaded: JSONObject = {"event": "loaded", "version": __version__, "apps": list(policy.apps)}
         if waived := {n: s.launch.waiver for n, s in policy.servers.items() if s.launch.waiver}:
@@ -199,7 +198,10 @@ class _Server(uvicorn.Server):
 
 
 async def serve(
-    loaded: Loaded, credentials: Mapping[str, Credentials], state: State, listener: socket.socket
+    loaded: Loaded,
+    credentials: Mapping[str, Credentials],
+    storage: Storage,
+    listener: socket.socket,
 ) -> None:
     policy, secrets, sinks = loaded.policy, loaded.auth_secrets(), loaded.sinks()
     metrics_secret, streams = loaded.metrics_secret(), loaded.audit_streams()
@@ -207,7 +209,9 @@ async def serve(
     telemetry.start_logging(Redactor([*own, *tracing.secrets()]))
     for problem in loaded.warnings:
         telemetry.warning("policy_warning", place=str(problem.place), message=problem.message)
-    async with running(policy, credentials, secrets, state, sinks, metrics_secret, streams) as site:
+    async with running(
+        policy, credentials, secrets, storage, sinks, metrics_secret, streams
+    ) as site:
         server = _Server(
             uvicorn.Config(
                 site,

@@ -42,4 +42,4 @@ def serve(host: str, port: int) -> None:
         raise GatewayError(
             f"Cannot listen on {host}:{port}: {cause}. Try --host or --port."
         ) from None
-    uvloop.run(app.serve(loaded, credentials, workspace.state, listener))
+    uvloop.run(app.serve(loaded, credentials, workspace.storage(), listener))

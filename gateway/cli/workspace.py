@@ -9,6 +9,7 @@ import click
 from gateway.cli.common import FOLDERS
 from gateway.config import loader
 from gateway.state import State
+from gateway.storage import Storage
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,9 @@ class Workspace:
             no_sandbox=self.no_sandbox,
             tolerant=tolerant,
         )
+
+    def storage(self) -> Storage:
+        return Storage(self.state)
 
 
 def _folder(name: str) -> Path:

@@ -15,6 +15,7 @@ from gateway import app
 from gateway.config import loader
 from gateway.endpoint.sessions import Live
 from gateway.state import State
+from gateway.storage import Storage
 from tests.support.hosts import LEGACY, MODERN, Host
 from tests.support.world import WAIVER
 
@@ -103,7 +104,7 @@ async def test_processes_sockets_and_tasks_return_to_their_baseline(world):
             await session(http, hosts[number % len(hosts)], ENDINGS[number % len(ENDINGS)])
 
     state, secrets = State(world.state), loaded.auth_secrets()
-    async with app.running(loaded.policy, credentials, secrets, state) as site:
+    async with app.running(loaded.policy, credentials, secrets, Storage(state)) as site:
         server = uvicorn.Server(uvicorn.Config(site, lifespan="off", log_config=None))
         with closing(socket.create_server(("127.0.0.1", world.port))) as listener:
             serving = asyncio.create_task(server.serve([listener]))
