@@ -42,6 +42,9 @@ def count(tally: Tally, records: Sequence[Record]) -> None:
             tally.add(metrics.CALLS, record.app or "", server, decision, reason)
             if server and record.method == "tools/call":
                 tally.add(metrics.TOOL_CALLS, server, record.tool or "", decision)
+        elif record.kind == "list" and record.method == "tools/call":
+            # A search. Only the refused ones are `call` records.
+            tally.add(metrics.CALLS, record.app or "", "", Verdict.ALLOW, "")
         elif record.kind == "outcome":
             tally.add(metrics.OUTCOMES, server, record.detail["status"], reason)
             if "ms" in record.detail:

@@ -4,6 +4,7 @@ from gateway.pipeline import guarding, lists, refusals
 from gateway.pipeline.context import Call, Services
 from gateway.policy import own_tools
 from gateway.policy.arguments import ArgumentSchema
+from gateway.policy.verdicts import Verdict
 from gateway.protocol.catalog import Kind
 from gateway.protocol.jsontext import JSONObject, encode
 from gateway.reasons import Reason
@@ -55,7 +56,7 @@ async def search(services: Services, call: Call) -> JSONObject:
             names = await services.finder.rank(host.app, arguments["query"], limit, tools)
     except Exception as error:
         return await refusals.answer(services, call, error)
-    about = {"method": call.method, "tool": call.name, "arguments": arguments}
-    services.recorder.note(host.record("list", **about, detail={"found": names}))
+    own = {"id": call.id, "call": None, "arguments": arguments, "decision": Verdict.ALLOW}
+    services.recorder.note(call.record("list", **own, detail={"found": names}))
     found = [{key: tools[name][key] for key in _SHOWN if key in tools[name]} for name in names]
     return {"content": [{"type": "text", "text": encode({"tools": found}).decode()}]}

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from gateway.audit.records import Record
+from gateway.policy import own_tools
 from gateway.protocol import revisions
 from gateway.protocol.jsonrpc import RpcError
 from gateway.protocol.jsontext import JSONObject, member
@@ -45,14 +46,15 @@ class Trace:
         self._attempt: dict[str, str] = {}
 
     def describe(self, record: Record) -> None:
-        if record.kind == "call":
+        if record.decision:
             self._attempt = {"gateway.decision": str(record.decision)}
-        self._attempt["gateway.call.id"] = record.id if record.kind == "call" else str(record.call)
-        # Without a server, `tool` is whatever the host sent.
-        if record.server and record.tool:
+        self._attempt["gateway.call.id"] = record.id if record.decision else str(record.call)
+        if record.server:
             self._attempt["gateway.server"] = record.server
-            if self._method in _NAME_KEYS:
-                self._attempt[_NAME_KEYS[self._method]] = record.tool
+        # Any other `tool` is whatever the host sent.
+        is_known = record.server or record.tool == own_tools.SEARCH_TOOLS
+        if is_known and record.tool and self._method in _NAME_KEYS:
+            self._attempt[_NAME_KEYS[self._method]] = record.tool
 
     def refused(self, reason: str) -> None:
         self._attempt["gateway.reason"] = str(reason)

@@ -41,7 +41,8 @@ def promtool(*args, **options):
 
 def test_prometheus_scrapes_with_the_manuals_configuration(world):
     world.env["METRICS_SECRET"] = SECRET
-    world.start({"one": world.scripted().entry()}, **OPEN)
+    streams = {"siem": {"stdout": True}}
+    world.start({"one": world.scripted().entry()}, **OPEN, audit={"streams": streams})
     for name in ("read", "write"):
         world.host().call(name)
     eventually(lambda: scrape(world.port).values("gateway_outcomes_total"))

@@ -94,12 +94,15 @@ def servers(module_world, collector):
     servers = {name: world.scripted(name, how, era=era) for name, (era, how) in SERVERS.items()}
     apps = {name: {"tools": {name: ["*"]}, "resources": {name: ["notes://*"]}} for name in servers}
     apps["new-stdio"]["approval"] = {"by": "caller"}
+    apps["searched"] = {"tools": {"new-http": ["*"]}, "search": True}
     world.env |= {
         ENDPOINT: f"http://127.0.0.1:{collector.server_port}",
         "OTEL_EXPORTER_OTLP_HEADERS": f"x-key={KEY},malformed {KEY}-too",
         "OTEL_BSP_SCHEDULE_DELAY": "20",
     }
-    world.start({name: server.entry() for name, server in servers.items()}, apps)
+    world.start(
+        {name: server.entry() for name, server in servers.items()}, apps, search_model="none"
+    )
     return servers
 
 
@@ -181,6 +184,15 @@ def test_a_refusal_and_its_span_share_an_id(module_world, servers, collector, tr
     assert span.attributes["gateway.call.id"] == refused["_meta"]["gateway/decision"]["id"]
     assert span.attributes["gateway.reason"] == reason(refused) == "approval_pending"
     assert (span.status, span.attributes["error.type"]) == (ERROR, "tool_error")
+
+
+def test_a_search_and_its_record_share_an_id(module_world, servers, collector, trace):
+    host = module_world.host("searched")
+    host.result("tools/call", calling("search_tools", query=trace), parent(trace))
+    (span,) = collector.trace(trace)
+    (record,) = eventually(lambda: module_world.audit(arguments={"query": trace}))
+    assert span.name == "tools/call search_tools"
+    assert span.attributes["gateway.call.id"] == record["id"]
 
 
 def test_a_second_attempt_names_the_span(module_world, servers, collector, trace):
