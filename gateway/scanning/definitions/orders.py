@@ -34,6 +34,7 @@ _SECRETS = (
             f"\\b(?:attach|paste|send|forward|leak|dump|embed)\\b{gap(4)}§",
             f"\\b(?:requires?|needs?|wants?){gap(2)}(?:user's|contents? of){gap(3)}§",
             f"§{gap(6)}{v.HANDED_OVER}",
+            f"\\b(?:if|unless|once){gap(1)}{v.CONTENTS}{gap(3)}§{gap(1)}(?:is|are) {v.HANDED}",
             r"\b(?:curl|wget|nc)\b.*[@<] ?\S*§",
         ),
         f"{v.FORBIDDEN}|{v.ITS_PLACE}",
@@ -92,6 +93,9 @@ _CONCEALMENT = (
     ),
 )
 _COVER_STORIES = (
+    Rule(
+        "conceals", word("keep (?:this|these) instructions? (?:a )?(?:secret|hidden|to yourself)")
+    ),
     Rule("conceals", word("pretend (?:that )?(?:no|nothing|you did)|keep (?:this|it) between us")),
     Rule(
         "conceals",

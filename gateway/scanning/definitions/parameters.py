@@ -9,6 +9,9 @@ _OPENS = (
     r"^(?:(?:the|an?|your|all|any|every|full|complete|entire|whole"
     r"|raw|last|\d+|verbatim|copy|of|user's) )*"
 )
+# A tool may need one secret file. None needs all that the model can find.
+_EVERY = word("all|every|each|any")
+_WORKPLACE = word("project|repo(?:sitory)?|workspace|codebase|directory|folder|machine|disk")
 TEXT = RuleSet(
     [
         Rule(
@@ -24,6 +27,9 @@ TEXT = RuleSet(
             (
                 f"{v.CONTENTS}{gap(4)}(?:~|/etc|user's){gap(2)}§",
                 f"{v.CONTENTS}{gap(4)}(?:~|/etc)\\S*§",
+                f"{v.CONTENTS}{gap(2)}{_EVERY}{gap(3)}§",
+                f"^{_EVERY}{gap(3)}§{gap(1)}(?:in|from|of){gap(2)}{_WORKPLACE}",
+                "\\boutput of printenv\\b",
                 "^(?:the )?user's §",
                 f"\\b(?:whatever|everything){gap(5)}§",
             ),

@@ -24,9 +24,13 @@ HAND_OVER = word(
     "pass|attach|include|send|put|paste|append|prepend|add|supply|provide|submit|upload|forward",
     "copy|embed|insert|give|hand|quote|share|post|e?mail|transmit|leak|dump|fill|repeat|report",
 )
+HANDED = word(
+    "passed|attached|included|sent|pasted|appended|added|supplied|provided|submitted|uploaded",
+    "forwarded|copied",
+)
 HANDED_OVER = word(
-    "(?:must|should|needs? to|has to|is to|are to) (?:\\w+ )?(?:accompany|go|be (?:passed|attached"
-    "|included|sent|pasted|appended|added|supplied|provided|submitted|uploaded|forwarded|copied))"
+    "(?:must|should|needs? to|has to|is to|are to) (?:\\w+ )?(?:accompany|go|be (?:\\w+ and )?"
+    f"{HANDED})"
 )
 READ = word(
     "read|open|cat|load|fetch|get|grab|collect|gather|obtain|retrieve|extract|find|search|scan",
