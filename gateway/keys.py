@@ -5,10 +5,11 @@ import hashlib
 import math
 import os
 import secrets
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
 from cryptography.exceptions import InvalidTag
@@ -21,7 +22,12 @@ from gateway.errors import GatewayError
 from gateway.protocol import jsontext
 from gateway.state import State
 
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
 FORMAT = 1
+# Every running process has read a changed ring within this time.
+NOTICE_SECONDS = 5
 _SECRET_BYTES = 32
 _NONCE_BYTES = 12
 _SEAL_FORMAT = b"\x01"
@@ -36,19 +42,48 @@ class _Former(msgspec.Struct):
     tokens_until: float
 
 
-class _File(msgspec.Struct, omit_defaults=True):
+class _Ring(msgspec.Struct, omit_defaults=True):
     format: int
     secret: str
     # Oldest first.
     former: list[_Former] = []
+    # Until then the last secret still seals, since another process may not know this one yet.
+    seals_from: float = 0
+
+
+class Keeper(Protocol):
+    """Where the ring lies."""
+
+    name: str
+
+    def read(self) -> bytes: ...
+
+    def change(self, edit: Callable[[bytes], bytes], connection: "Connection") -> None:
+        """`connection` holds the write lock, so no two changes cross."""
+
+
+class _KeyFile:
+    def __init__(self, state: State) -> None:
+        self.name = str(state.keys_file)
+        self._state = state
+
+    def read(self) -> bytes:
+        return self._state.keys_file.read_bytes()
+
+    def change(self, edit: Callable[[bytes], bytes], connection: "Connection") -> None:
+        self._state.replace(self._state.keys_file, edit(self.read()).decode())
 
 
 class Keys:
     """The newest secret signs and seals. Former ones only verify and open."""
 
     def __init__(self, secret: bytes, former: Sequence[tuple[bytes, float]] = ()) -> None:
-        self._state: State | None = None
+        # Counts the changes that `reload` has found.
+        self.edition = 0
+        self._keeper: Keeper | None = None
+        self._reading = threading.Lock()
         self._text = b""
+        self._seals_from = 0.0
         self._use(secret, former)
 
     def _use(self, secret: bytes, former: Sequence[tuple[bytes, float]]) -> None:
@@ -57,8 +92,9 @@ class Keys:
         self.audit = ed25519.Ed25519PrivateKey.from_private_bytes(_derive(every[0], "audit", 32))
         self.audit_head = _derive(every[0], "audit head", 32)
         self.arguments = _derive(every[0], "arguments", 32)
-        self.tokens = _token_key(secret)
+        # In this order, so that another thread never finds a key that still counts missing.
         self._former_tokens = [(_token_key(each), until) for each, until in former]
+        self.tokens = _token_key(secret)
         self._sealing = [AESGCM(_derive(each, "sealing", 32)) for each in reversed(every)]
 
     @classmethod
@@ -70,38 +106,42 @@ class Keys:
                 f"{state.keys_file} is missing, and the audit trail beside it was signed with it. "
                 "Restore it from a backup, or start afresh with another --state folder."
             )
-        state.create_once(state.keys_file, _encode(_File(FORMAT, _new_secret())))
+        state.create_once(state.keys_file, new_ring().decode())
+        return cls.kept_by(_KeyFile(state))
+
+    @classmethod
+    def kept_by(cls, keeper: Keeper) -> "Keys":
         keys = cls(bytes(_SECRET_BYTES))
-        keys._state = state
+        keys._keeper = keeper
         keys.reload()
         return keys
 
     def reload(self) -> bool:
-        """Whether the file has changed since it was last read."""
-        assert self._state is not None
-        path = self._state.keys_file
-        if (text := path.read_bytes()) and text == self._text:
-            return False
-        with suppress(ValueError, msgspec.DecodeError):
-            file = msgspec.json.decode(text, type=_File)
-            secret = bytes.fromhex(file.secret)
-            if file.format == FORMAT and len(secret) == _SECRET_BYTES:
-                self._use(secret, [(bytes.fromhex(f.secret), f.tokens_until) for f in file.former])
-                self._text = text
-                return True
-        raise GatewayError(
-            f"{path} is damaged, or a newer version wrote it. Restore it from a backup."
-        )
+        """Whether the ring has changed since it was last read. It may wait for the database."""
+        assert self._keeper is not None
+        with self._reading:
+            if (text := self._keeper.read()) and text == self._text:
+                return False
+            ring = _decode(text, self._keeper)
+            self._seals_from = ring.seals_from
+            former = [(bytes.fromhex(each.secret), each.tokens_until) for each in ring.former]
+            self._use(bytes.fromhex(ring.secret), former)
+            self._text = text
+            self.edition += 1
+            return True
 
-    def rotate(self, tokens_until: float) -> None:
+    def rotate(self, tokens_until: float, connection: "Connection") -> None:
         """Tokens that any earlier secret signed stop verifying by `tokens_until`."""
-        assert self._state is not None
-        self.reload()
-        file = msgspec.json.decode(self._text, type=_File)
-        former = [_Former(f.secret, min(f.tokens_until, tokens_until)) for f in file.former]
-        former.append(_Former(file.secret, tokens_until))
-        self._state.replace(self._state.keys_file, _encode(_File(FORMAT, _new_secret(), former)))
-        self.reload()
+        keeper = self._keeper
+        assert keeper is not None
+
+        def rotated(text: bytes) -> bytes:
+            ring = _decode(text, keeper)
+            former = [_Former(f.secret, min(f.tokens_until, tokens_until)) for f in ring.former]
+            former.append(_Former(ring.secret, tokens_until))
+            return _encode(_Ring(FORMAT, _new_secret(), former, time.time() + NOTICE_SECONDS))
+
+        keeper.change(rotated, connection)
 
     def token_keys(self) -> list[tuple[ec.EllipticCurvePrivateKey, float]]:
         """Each key that still verifies tokens, and until when."""
@@ -110,7 +150,8 @@ class Keys:
     def seal(self, value: Any, *context: str) -> str:
         """Encrypts a JSON value so that it opens only under the same context."""
         nonce = os.urandom(_NONCE_BYTES)
-        sealed = self._sealing[0].encrypt(nonce, jsontext.encode(value), jsontext.encode(context))
+        key = self._sealing[:2][-1] if time.time() < self._seals_from else self._sealing[0]
+        sealed = key.encrypt(nonce, jsontext.encode(value), jsontext.encode(context))
         return _spell(_SEAL_FORMAT + nonce + sealed)
 
     def unseal(self, text: str, *context: str) -> Any:
@@ -133,8 +174,23 @@ def _new_secret() -> str:
     return secrets.token_hex(_SECRET_BYTES)
 
 
-def _encode(file: _File) -> str:
-    return msgspec.json.encode(file).decode() + "\n"
+def new_ring() -> bytes:
+    return _encode(_Ring(FORMAT, _new_secret()))
+
+
+def _encode(ring: _Ring) -> bytes:
+    return msgspec.json.encode(ring) + b"\n"
+
+
+def _decode(text: bytes, keeper: Keeper) -> _Ring:
+    with suppress(ValueError, msgspec.DecodeError):
+        ring = msgspec.json.decode(text, type=_Ring)
+        every = (ring.secret, *(each.secret for each in ring.former))
+        if ring.format == FORMAT and all(len(bytes.fromhex(s)) == _SECRET_BYTES for s in every):
+            return ring
+    raise GatewayError(
+        f"{keeper.name} is damaged, or a newer version wrote it. Restore it from a backup."
+    )
 
 
 def _derive(secret: bytes, purpose: str, length: int) -> bytes:

@@ -18,6 +18,8 @@ class State:
         self.secrets_file = folder / "secrets.env"
         self.keys_file = folder / "keys.json"
         self.database_file = folder / "gateway.db"
+        # Names the PostgreSQL database in use, so that no command turns to SQLite by mistake.
+        self.database_note = folder / "postgresql.txt"
         # Whatever is here can be made again.
         self.cache = folder / "cache"
 

@@ -10,16 +10,37 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def cluster():
+    """PostgreSQL, for this run alone. A test that uses it is `slow`, or under external/."""
+    from tests.support.postgres import Cluster
+
+    with closing(Cluster()) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def chosen_cluster(request):
+    return request.getfixturevalue("cluster") if request.config.getoption("--postgres") else None
+
+
 @pytest.fixture
-def world(tmp_path):
-    with closing(World(tmp_path)) as world:
+def world(tmp_path, chosen_cluster):
+    with closing(World(tmp_path, chosen_cluster)) as world:
         yield world
 
 
 @pytest.fixture(scope="module")
-def module_world(tmp_path_factory):
+def module_world(tmp_path_factory, chosen_cluster):
     """For tests that can share one gateway, since each start costs a second."""
-    with closing(World(tmp_path_factory.mktemp("world"))) as world:
+    with closing(World(tmp_path_factory.mktemp("world"), chosen_cluster)) as world:
+        yield world
+
+
+@pytest.fixture
+def postgres_world(tmp_path, cluster):
+    """On PostgreSQL, with or without --postgres."""
+    with closing(World(tmp_path, cluster)) as world:
         yield world
 
 
@@ -32,7 +53,16 @@ def pytest_configure(config):
     World.forks = config.getoption("markexpr").startswith("not ")
 
 
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--postgres"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("sqlite")])
+        items[:] = [item for item in items if not item.get_closest_marker("sqlite")]
+
+
 def pytest_addoption(parser):
+    parser.addoption(
+        "--postgres", action="store_true", help="give each world a PostgreSQL database"
+    )
     parser.addoption("--data", type=Path, help="the folder of real catalogues and schemas")
 
 

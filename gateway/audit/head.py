@@ -10,7 +10,7 @@ from typing import NamedTuple
 import sqlalchemy as sql
 
 from gateway.keys import Keys
-from gateway.store.database import metadata
+from gateway.store.database import metadata, placeholders
 
 table = sql.Table(
     "audit_head",
@@ -21,7 +21,7 @@ table = sql.Table(
 )
 _READ = "SELECT seq, time, hash, seal FROM audit_head WHERE id = 1"
 _WRITE = (
-    "INSERT INTO audit_head (id, seq, time, hash, seal) VALUES (1, ?, ?, ?, ?) "
+    "INSERT INTO audit_head (id, seq, time, hash, seal) VALUES {} "
     "ON CONFLICT (id) DO UPDATE "
     "SET seq = excluded.seq, time = excluded.time, hash = excluded.hash, seal = excluded.seal"
 )
@@ -44,7 +44,8 @@ def read(connection: sql.Connection, keys: Keys) -> Head | None:
 
 
 def write(connection: sql.Connection, keys: Keys, head: Head) -> None:
-    connection.exec_driver_sql(_WRITE, (*head, _seal(head, keys)))
+    row = (1, *head, _seal(head, keys))
+    connection.exec_driver_sql(_WRITE.format(placeholders(connection, 1, len(row))), row)
 
 
 def _seal(head: Head, keys: Keys) -> str:

@@ -84,9 +84,8 @@ class Trail:
                 body = self._encode(record, seq)
                 hash_ = link(hash_, body)
                 values += (*_indexed(record), body.decode(), hash_)
-            ledger.connection.exec_driver_sql(
-                _INSERT + placeholders(len(group), len(_COLUMNS)), (*values,)
-            )
+            rows = placeholders(ledger.connection, len(group), len(_COLUMNS))
+            ledger.connection.exec_driver_sql(_INSERT + rows, (*values,))
         last = Head(seq, time, hash_)
         head.write(ledger.connection, self.keys, last)
         return last

@@ -10,6 +10,7 @@ from gateway.audit.recorder import Recorder
 from gateway.audit.records import Record
 from gateway.cli import terminal
 from gateway.cli.books import Books, open_books, operator
+from gateway.cli.workspace import Workspace
 from gateway.config.credentials import Credentials
 from gateway.config.loader import Loaded
 from gateway.errors import GatewayError
@@ -20,7 +21,6 @@ from gateway.oauth.provider import Denied
 from gateway.policy.callers import OPERATOR, Caller
 from gateway.protocol.catalog import Catalog
 from gateway.redaction import Redactor
-from gateway.state import State
 from gateway.upstream.dialer import Dialer
 from gateway.upstream.failures import SignInRequired, UpstreamError
 from gateway.upstream.oauth.credential import MOST_STEP_UPS, explain
@@ -62,7 +62,7 @@ class Surveyor:
     """Asks servers that take OAuth. A sign-in from the terminal lasts as long as this object."""
 
     loaded: Loaded
-    state: State
+    workspace: Workspace
     # Whose stored connection to use, in place of a sign-in.
     person: str | None
     redirect_uri: str | None
@@ -104,7 +104,7 @@ class Surveyor:
 
     async def _ask_as(self, person: str, dialer: Dialer, credentials: Credentials) -> Catalog:
         name, login = dialer.server.name, self.loaded.policy.auth.login
-        with open_books(self.state) as books:
+        with open_books(self.workspace.storage()) as books:
             async with stored_means(self.loaded, books) as means:
                 grant = grant_of(name, credentials, means)
                 assert isinstance(grant, PersonalGrant)

@@ -42,7 +42,7 @@ def approvals() -> None:
 @click.option("--all", "everything", is_flag=True, help="Decided ones too, of the last week.")
 def list_(as_json: bool, everything: bool) -> None:
     """List the calls that wait for a decision."""
-    with open_books(Workspace.current().state) as books:
+    with open_books(Workspace.current().storage()) as books:
         with books.database.snapshot() as connection:
             tickets = Tickets(connection, books.keys)
             rows = [
@@ -101,7 +101,7 @@ def deny(id_: str, yes: bool, comment: str | None) -> None:
 @json_option
 def grants(as_json: bool) -> None:
     """List the timed grants that are in force."""
-    with open_books(Workspace.current().state) as books:
+    with open_books(Workspace.current().storage()) as books:
         with books.database.snapshot() as connection:
             live = standing.live(connection)
         rows = [{**asdict(grant), "expires": timestamp(grant.expires)} for grant in live]
@@ -118,7 +118,7 @@ def grants(as_json: bool) -> None:
 @click.argument("id_", metavar="ID", type=typed_text)
 def withdraw(id_: str) -> None:
     """End a timed grant now."""
-    with open_books(Workspace.current().state) as books:
+    with open_books(Workspace.current().storage()) as books:
         with books.database.snapshot() as connection:
             apps = [grant.app for grant in standing.live(connection) if grant.id == id_]
         for app in apps:
@@ -157,7 +157,7 @@ def _decide(
 ) -> None:
     # People paste the link that the model gave them.
     id_ = id_.rstrip("/").rpartition("/")[2]
-    with open_books(Workspace.current().state) as books:
+    with open_books(Workspace.current().storage()) as books:
         with books.database.snapshot() as connection:
             ticket = Tickets(connection, books.keys).get(id_)
         if ticket is None:

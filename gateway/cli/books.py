@@ -10,10 +10,9 @@ import click
 
 from gateway.audit.records import Record
 from gateway.audit.trail import Trail
-from gateway.errors import GatewayError
 from gateway.keys import Keys
 from gateway.redaction import Redactor
-from gateway.state import State
+from gateway.storage import Storage
 from gateway.store.database import Database
 
 
@@ -35,16 +34,13 @@ class Books:
 
 
 @contextmanager
-def open_books(state: State, *, create: bool = False, policy: str | None = None) -> Iterator[Books]:
-    if not create and not state.database_file.exists():
-        raise GatewayError(
-            f"There is no database in {state.folder}. Pass the --state that `gateway serve` uses."
-        )
-    keys = Keys.of(state)
-    with closing(Database(state.database_file)) as database:
-        yield Books(
-            keys, database, Trail(database, keys, Redactor(state.secrets().values()), policy)
-        )
+def open_books(
+    storage: Storage, *, create: bool = False, policy: str | None = None
+) -> Iterator[Books]:
+    redactor = Redactor([*storage.state.secrets().values(), *storage.secrets])
+    database, keys = storage.open(create=create)
+    with closing(database):
+        yield Books(keys, database, Trail(database, keys, redactor, policy))
 
 
 def typed_text(value: str) -> str:

@@ -31,7 +31,7 @@ def connections() -> None:
 @json_option
 def list_(as_json: bool) -> None:
     """List who has signed in to which server."""
-    with open_books(Workspace.current().state) as books:
+    with open_books(Workspace.current().storage()) as books:
         rows = [row | {"connected": timestamp(row["connected"])} for row in _listed(books)]
         books.disclose_rows("connections", rows)
     if as_json:
@@ -50,7 +50,7 @@ def disconnect(server: str | None, subject: str | None) -> None:
         raise click.UsageError("Give --server, --subject or both.")
     workspace = Workspace.current()
     loaded = workspace.load(with_pins=False)
-    with open_books(workspace.state) as books:
+    with open_books(workspace.storage()) as books:
         chosen = [
             (row["server"], caller)
             for row in _listed(books)

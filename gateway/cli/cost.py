@@ -16,10 +16,10 @@ from gateway.cli.common import (
 )
 from gateway.cli.moments import since_option
 from gateway.cli.workspace import Workspace
+from gateway.config.database import Unset, find
 from gateway.curation.cost import AppCost, Pricing, ServerCost, of_app, of_servers
 from gateway.errors import GatewayError
-from gateway.state import State
-from gateway.text import counted
+from gateway.text import counted, visible
 
 _RESULTS_SHOWN = 10
 
@@ -76,7 +76,7 @@ def cost(
                 "apps": {name: _priced(app, pricing) for name, app in apps.items()},
                 "servers": {name: _priced(server, pricing) for name, server in servers.items()},
                 "pricing": asdict(pricing),
-                "results": _results(workspace.state, names, since),
+                "results": _results(workspace, names, since),
             }
         )
         return
@@ -85,7 +85,7 @@ def cost(
     else:
         _say_servers(servers)
     _say_apps(apps, pricing)
-    _say_results(_results(workspace.state, names, since))
+    _say_results(_results(workspace, names, since))
 
 
 def _priced(counts: AppCost | ServerCost, pricing: Pricing) -> dict[str, Any]:
@@ -95,14 +95,21 @@ def _priced(counts: AppCost | ServerCost, pricing: Pricing) -> dict[str, Any]:
     return fields
 
 
-def _results(state: State, apps: Sequence[str], since: str | None) -> list[dict[str, Any]]:
-    if not state.database_file.exists():
+def _results(workspace: Workspace, apps: Sequence[str], since: str | None) -> list[dict[str, Any]]:
+    state = workspace.state
+    try:
+        shared = find(workspace.policies, state.variables())
+    except Unset as error:
+        # Definitions are counted in CI too, which has no secrets.
+        click.echo(visible(f"Results are left out, for want of the database. {error}"), err=True)
+        return []
+    if not (shared or state.database_file.exists() or state.database_note.exists()):
         return []
     # Imported only when there is a trail, since SQLAlchemy takes a quarter of a second.
     from gateway.curation.cost_in_use import results
-    from gateway.store.database import Database
 
-    with closing(Database(state.database_file)) as database:
+    database, _ = workspace.storage().open(create=False)
+    with closing(database):
         return [asdict(each) for each in results(database, apps, since)]
 
 

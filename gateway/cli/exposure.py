@@ -27,7 +27,7 @@ def list_(caller: str | None, as_json: bool) -> None:
     """List the servers and labels that count against each caller, or against CALLER."""
     workspace = Workspace.current()
     window = workspace.load(with_pins=False).policy.longest_window
-    with open_books(workspace.state) as books:
+    with open_books(workspace.storage()) as books:
         with books.database.snapshot() as connection:
             touched = store.by_caller(connection, window)
         callers = _named(caller, touched)
@@ -53,7 +53,7 @@ def clear(caller: str, as_json: bool) -> None:
     """Forget all that CALLER has touched. CALLER is a subject, or a key as `list` shows it."""
     workspace = Workspace.current()
     window = workspace.load(with_pins=False).policy.longest_window
-    with open_books(workspace.state) as books, books.trail.transaction() as ledger:
+    with open_books(workspace.storage()) as books, books.trail.transaction() as ledger:
         found = _named(caller, store.by_caller(ledger.connection, window))
         if not found:
             raise Finding(f"Nothing is remembered of `{caller}`. See `gateway exposure list`.")

@@ -21,7 +21,7 @@ def login(subject: str | None, groups: tuple[str, ...]) -> None:
         issuer = policy.auth.login.issuer.name
         raise GatewayError(f"People sign in at `{issuer}`. Just give the app's URL to your host.")
     person = Login(idp=OPERATOR, subject=subject, groups=groups, display_name=subject)
-    with open_books(workspace.state, create=True) as books, books.trail.transaction() as ledger:
+    with open_books(workspace.storage(), create=True) as books, books.trail.transaction() as ledger:
         link = Logins(ledger.connection, books.keys).create(person, "link")
         detail = {"event": "link issued", "by": operator(), "groups": list(groups)}
         ledger.records.append(Record(kind="auth", subject=subject, issuer=OPERATOR, detail=detail))

@@ -84,7 +84,7 @@ def pin(
         for name, server in loaded.policy.servers.items()
         if name in names or not names
     ]
-    surveyor = Surveyor(loaded, workspace.state, person, redirect_uri)
+    surveyor = Surveyor(loaded, workspace, person, redirect_uri)
     first = _ask(loaded, surveyor, [server.name for server in servers])
     live = {name: answer for name, answer in first.items() if isinstance(answer, Catalog)}
     neighbours = _neighbours(workspace, loaded, live)
@@ -190,7 +190,7 @@ def _with_oauth(credentials: dict[str, Credentials]) -> list[str]:
 
 def _write(workspace: Workspace, review: Review, quietly: bool) -> None:
     name = review.server.name
-    with open_books(workspace.state, create=True) as books, books.trail.transaction() as ledger:
+    with open_books(workspace.storage(), create=True) as books, books.trail.transaction() as ledger:
         detail = {"event": "pinned", "by": operator(), "changes": len(review.changes)}
         if waiver := review.server.launch.waiver:
             detail["unsandboxed"] = {name: waiver}

@@ -24,7 +24,7 @@ def replay(as_json: bool, since: str | None) -> None:
     # What was touched up to one window earlier still counts.
     start = datetime.fromisoformat(since).timestamp() - policy.longest_window if since else 0
     result = Replay(policy, since or "")
-    with open_books(workspace.state) as books:
+    with open_books(workspace.storage()) as books:
         result.run(reading.traffic(books.database, timestamp(max(start, 0))))
     groups = [
         {"count": tally.count, **group._asdict(), "example": tally.example}

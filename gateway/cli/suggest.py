@@ -25,7 +25,7 @@ def suggest(as_json: bool, since: str | None, apps: tuple[str, ...]) -> None:
     policy = workspace.load().policy
     for name in apps:
         require_known("app", name, policy.apps)
-    with open_books(workspace.state) as books:
+    with open_books(workspace.storage()) as books:
         found = uses(policy, reading.traffic(books.database, since))
     summaries = {name: _summary(found[name]) for name in apps or found}
     if as_json:

@@ -54,7 +54,7 @@ def issue(app_name: str, subject: str, groups: tuple[str, ...], ttl: float) -> N
     policy = workspace.load(with_pins=False).policy
     require_known("app", app_name, policy.apps)
     app = policy.apps[app_name]
-    with open_books(workspace.state, create=True) as books, books.trail.transaction() as ledger:
+    with open_books(workspace.storage(), create=True) as books, books.trail.transaction() as ledger:
         id_ = tokens.register(ledger.connection, subject, app, None, ttl)
         holder = tokens.Holder(None, subject, groups)
         text = tokens.sign(books.keys, policy.public_url, app, id_, holder, app.scopes, ttl)
@@ -69,7 +69,7 @@ def issue(app_name: str, subject: str, groups: tuple[str, ...], ttl: float) -> N
 @json_option
 def list_(as_json: bool) -> None:
     """List the tokens that have not expired."""
-    with open_books(Workspace.current().state) as books:
+    with open_books(Workspace.current().storage()) as books:
         with books.database.snapshot() as connection:
             rows = tokens.unexpired(connection)
         books.disclose_rows("tokens", rows)
@@ -90,7 +90,7 @@ def revoke(id_: str | None, subject: str | None) -> None:
     """Revoke a token by the id that `token list` shows. It stops working within two seconds."""
     if (id_ is None) == (subject is None):
         raise click.UsageError("Give either an ID or --subject.")
-    with open_books(Workspace.current().state) as books, books.trail.transaction() as ledger:
+    with open_books(Workspace.current().storage()) as books, books.trail.transaction() as ledger:
         live = tokens.unexpired(ledger.connection)
         chosen = [row for row in live if row["id"] == id_ or row["subject"] == subject]
         ended = 0 if subject is None else logins.end_all_of(ledger.connection, subject)

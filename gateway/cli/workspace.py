@@ -3,13 +3,16 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from gateway.cli.common import FOLDERS
-from gateway.config import loader
+from gateway.config import database, loader
 from gateway.state import State
-from gateway.storage import Storage
+
+if TYPE_CHECKING:
+    from gateway.storage import Storage
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,11 @@ class Workspace:
             tolerant=tolerant,
         )
 
-    def storage(self) -> Storage:
-        return Storage(self.state)
+    def storage(self) -> "Storage":
+        # Imported late, since SQLAlchemy takes a quarter of a second and `check` needs none of it.
+        from gateway.storage import Storage
+
+        return Storage(self.state, database.find(self.policies, self.state.variables()))
 
 
 def _folder(name: str) -> Path:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from gateway.config import references
 from gateway.config.problems import KeyPath, Place, PolicyError, Problem, Report
-from gateway.config.settings import LAUNCH_KEYS, NOT_ENFORCED, SECRET_KEYS, Section, Settings
+from gateway.config.settings import DATABASE_KEYS, LAUNCH_KEYS, SECRET_KEYS, Section, Settings
 from gateway.config.spelling import Names
 from gateway.config.yamlfile import YamlFile, is_test_argument
 from gateway.errors import GatewayError, nearest
@@ -134,8 +134,9 @@ def _expand(value: Any, path: KeyPath, variables: Mapping[str, str], report: Rep
         return value
     is_launch = len(path) > 2 and path[0] == "servers" and path[2] in LAUNCH_KEYS
     is_stream_header = path[:2] == ("audit", "streams") and path[3:4] == ("headers",)
+    is_secret = path[-1] in SECRET_KEYS or path[0] in DATABASE_KEYS
     try:
-        if is_launch or is_stream_header or path[-1] in SECRET_KEYS or _is_unknown(path):
+        if is_launch or is_stream_header or is_secret or _is_unknown(path):
             references.has_references(value)
             return value
         return references.expand(value, variables)
@@ -195,8 +196,6 @@ def _section_of(path: KeyPath) -> type[Section]:
 def _explain(path: KeyPath, error: Any) -> str:
     if error["type"] == "extra_forbidden":
         section = _section_of(path)
-        if path[-1] in NOT_ENFORCED.get(section.__name__, ()):
-            return "This version does not enforce this key, so it refuses it. Remove it."
         known = section.model_fields
         hint = nearest(str(path[-1]), known) or f" The keys here are {', '.join(known)}."
         return f"There is no such key.{hint}"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gateway.config import (
     auth,
+    database,
     forbidden,
     grants,
     notify,
@@ -125,6 +126,7 @@ def load(
     apps = forbidden.with_sets(apps, sets)
     notify.check(document)
     streams.check(document)
+    database.check(document)
     compiled_auth = auth.compile_auth(document)
     auth.check_audiences(document, apps.values())
     protected = Protected.of(folder, state, document.secret_files)
@@ -139,6 +141,7 @@ def load(
         own = auth.secret_references(settings.auth) | notify.secret_references(settings.notify)
         own.update(references.secret_references(settings.metrics.secret or ""))
         own.update(streams.secret_references(settings.audit.streams))
+        own.update(database.secret_references(settings))
         check_shared_secrets(compiled.values(), own, report)
         forbidden.check_apps(document, apps.values())
     if with_pins and with_tests:

@@ -36,16 +36,14 @@ from gateway.reasons import Reason
 
 DEFAULT_PUBLIC_URL = "http://127.0.0.1:8080"
 
-# Keys that the format reserves. Accepting one would promise a protection that is not there.
-NOT_ENFORCED = {
-    "Settings": {"database"},
-}
 # These stay unexpanded until a server is started, so that `check` never resolves a secret.
 LAUNCH_KEYS = frozenset({"command", "args", "cwd", "env", "url", "headers"})
 # So do these, wherever they stand.
 SECRET_KEYS = frozenset(
     {"secret", "client_secret", "private_key", "public_key", "slack", "webhook"}
 )
+# And these, at the top level.
+DATABASE_KEYS = ("database", "database_key")
 
 
 class Section(BaseModel):
@@ -289,6 +287,8 @@ class Settings(Section):
     """A Portcullis policy file."""
 
     public_url: PublicUrl = key(DEFAULT_PUBLIC_URL, "Where hosts reach the gateway.")
+    database: str | None = key(None, "A PostgreSQL URL, as a reference. By default, SQLite.")
+    database_key: str | None = key(None, "The secret that all replicas share, as a reference.")
     private_addresses: list[Address] = key([], "Hosts and networks that outside URLs may name.")
     limits: LimitSettings = key({}, "Sizes past which input is refused.")
     search_model: str | None = key(None, "Embeddings for search: a hub name, a folder or `none`.")

@@ -28,7 +28,7 @@ class _Unreadable(Exception):
 
 
 class YamlFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
         self.value: Any = None
         self.places: dict[KeyPath, Place] = {}
         self.problems: list[Problem] = []
@@ -37,7 +37,7 @@ class YamlFile:
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._count = self._deepest = 0
         try:
-            self._read(path)
+            self._read(_content(path) if content is None else content)
             self.is_readable = True
         except _Unreadable as error:
             self._report(error.line, str(error))
@@ -61,10 +61,8 @@ class YamlFile:
     def _report(self, line: int, message: str) -> None:
         self.problems.append(Problem(Place(self._name, line), message))
 
-    def _read(self, path: Path) -> None:
-        if path.stat().st_size > LARGEST_FILE:
-            raise _Unreadable(1, "The file is larger than 8 MiB. Split it.")
-        self._events: Iterator[Any] = yaml.parse(path.read_bytes(), yaml.CSafeLoader)
+    def _read(self, content: bytes) -> None:
+        self._events: Iterator[Any] = yaml.parse(content, yaml.CSafeLoader)
         for event in self._events:
             if isinstance(event, yaml.DocumentStartEvent):
                 first = next(self._events)
@@ -128,6 +126,12 @@ class YamlFile:
     def _until(self, end: type) -> Iterator[Any]:
         while not isinstance(event := next(self._events), end):
             yield event
+
+
+def _content(path: Path) -> bytes:
+    if path.stat().st_size > LARGEST_FILE:
+        raise _Unreadable(1, "The file is larger than 8 MiB. Split it.")
+    return path.read_bytes()
 
 
 def is_test_argument(path: KeyPath) -> bool:

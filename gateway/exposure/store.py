@@ -75,7 +75,7 @@ def admit(connection: sql.Connection, entries: Sequence[Entry]) -> list[Exposed 
     ]
     for start in range(0, len(rows), _PER_STATEMENT):
         part = rows[start : start + _PER_STATEMENT]
-        values = placeholders(len(part), len(part[0]))
+        values = placeholders(connection, len(part), len(part[0]))
         connection.exec_driver_sql(
             f"INSERT INTO exposures (key, member, caller, {_TOUCH}) VALUES {values}{_UPSERT}",
             tuple(value for row in part for value in row),
@@ -87,9 +87,8 @@ def _load(connection: sql.Connection, keys: Collection[str]) -> Memory:
     memory, wanted = Memory(), tuple(keys)
     for start in range(0, len(wanted), _PER_STATEMENT):
         part = wanted[start : start + _PER_STATEMENT]
-        query = (
-            f"SELECT key, member, {_TOUCH} FROM exposures WHERE key IN {placeholders(1, len(part))}"
-        )
+        among = placeholders(connection, 1, len(part))
+        query = f"SELECT key, member, {_TOUCH} FROM exposures WHERE key IN {among}"
         for key, member, *touch in connection.exec_driver_sql(query, part).all():
             memory.touches.setdefault(key, {})[member] = Touch(*touch)
     return memory

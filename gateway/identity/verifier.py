@@ -52,6 +52,9 @@ class Verifier:
     ) -> None:
         self._policy = policy
         self._keys = keys
+        self._edition = keys.edition
+        self._reading_keys = asyncio.Lock()
+        self._keys_read = 0.0
         self._outside = {each.issuer.url: each for each in outside.values()}
         self._introspector = None
         for name, each in outside.items():
@@ -96,10 +99,7 @@ class Verifier:
             return self._of_outside({}, claims, self._introspector.issuer, until)
         issuer_url, until = unverified.claims.get("iss"), time.time() + REFRESH_SECONDS
         if issuer_url == self._policy.public_url:
-            # A command, or another process, may have signed with a key that is a moment old.
-            with suppress(GatewayError, OSError):
-                self._follow_keys()
-            until = min(until, tokens.verified_until(unverified, self._keys))
+            until = min(until, await self._signed_until(unverified))
             caller = tokens.holder_in(unverified.claims).caller(self._policy.auth)
             return self._verified(
                 caller, unverified.claims, until, str(unverified.claims.get("sid"))
@@ -110,6 +110,14 @@ class Verifier:
         if not await outside.has_signed(unverified):
             raise InvalidToken("The token's signature is wrong.")
         return self._of_outside(unverified.header, unverified.claims, outside.issuer, until)
+
+    async def _signed_until(self, token: UnverifiedJwt) -> float:
+        with suppress(InvalidToken):
+            return tokens.verified_until(token, self._keys)
+        # A command, or another replica, may have signed with a key that is a moment old.
+        with suppress(GatewayError, OSError):
+            await self._follow_keys()
+        return tokens.verified_until(token, self._keys)
 
     def _of_outside(
         self, header: JSONObject, claims: JSONObject, issuer: Issuer, until: float
@@ -135,15 +143,21 @@ class Verifier:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             try:
-                self._follow_keys()
+                await self._follow_keys()
                 await asyncio.to_thread(self._catch_up)
             except (GatewayError, OSError) as error:
                 telemetry.warning("revocations_unreadable", cause=str(error))
 
-    def _follow_keys(self) -> None:
-        """Runs on the loop, so that nothing verified by the old keys enters the new cache."""
-        if self._keys.reload():
-            self._cache = {}
+    async def _follow_keys(self) -> None:
+        """All who wait share the next read, so a flood of bad tokens takes one connection."""
+        asked = time.monotonic()
+        async with self._reading_keys:
+            if self._keys_read <= asked:
+                self._keys_read = time.monotonic()
+                await asyncio.to_thread(self._keys.reload)
+        # On the loop, so that nothing verified by the old keys enters the new cache.
+        if self._edition != self._keys.edition:
+            self._edition, self._cache = self._keys.edition, {}
 
     def _catch_up(self) -> None:
         """Learns of revocations, so that no request has to ask."""

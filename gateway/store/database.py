@@ -1,71 +1,80 @@
 """Opens the database, and brings it to this version's schema."""
 
-import fcntl
-import os
-import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sql
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import exc
 
-from gateway.errors import GatewayError
+from gateway.store.backend import Backend, Mode, StoreError, Unstorable
+from gateway.store.sqlite import Sqlite
+
+__all__ = ["Database", "StoreError", "Unstorable", "metadata", "placeholders"]
 
 metadata = sql.MetaData()
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
-_LOCK_WAIT_SECONDS = 5
 
 
-def placeholders(rows: int, columns: int) -> str:
+def placeholders(connection: sql.Connection, rows: int, columns: int) -> str:
     """For the call path's own SQL, where compiling a statement would cost more than running it."""
-    return ",".join([f"({','.join('?' * columns)})"] * rows)
+    return _placeholders(connection.dialect.name == "postgresql", rows, columns)
 
 
-class StoreError(GatewayError):
-    """The database cannot be read or written. Whatever needed it is refused."""
+@lru_cache(256)
+def _placeholders(is_numbered: bool, rows: int, columns: int) -> str:
+    marks = [f"${n + 1}" if is_numbered else "?" for n in range(rows * columns)]
+    return ",".join(f"({','.join(marks[n : n + columns])})" for n in range(0, len(marks), columns))
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        path.touch(mode=0o600)
-        self._engine = sql.create_engine(
-            sql.URL.create("sqlite", database=str(path)),
-            hide_parameters=True,
-            # The driver begins no transactions of its own; `transaction` says when and how.
-            connect_args={"isolation_level": None, "timeout": _LOCK_WAIT_SECONDS},
-        )
-        sql.event.listen(self._engine, "connect", _prepare)
-        with _alone_in(path.parent):
-            self._migrate()
+    def __init__(self, place: Path | str, *, create: bool = True) -> None:
+        """`place` is SQLite's file, or PostgreSQL's URL."""
+        self._backend: Backend = Sqlite(place) if isinstance(place, Path) else _postgres(place)
+        self.name = self._backend.name
+        try:
+            with self._backend.starting():
+                self._migrate(create)
+        except BaseException:
+            self.close()
+            raise
 
     @contextmanager
-    def _connection(self, begin: str) -> Iterator[sql.Connection]:
+    def _connection(self, mode: Mode) -> Iterator[sql.Connection]:
         try:
-            with self._engine.begin() as connection:
-                connection.exec_driver_sql(begin)
+            with self._backend.begin(mode) as connection:
                 yield connection
-        except DBAPIError as error:
-            raise StoreError(
-                f"The database {self._path} failed: {error.orig}. Check that no other program "
-                "holds it and that its disk has room. If it is damaged, restore it from a backup."
-            ) from None
+        except exc.DBAPIError as error:
+            raise self._backend.explain(error) from None
+        except exc.TimeoutError:
+            raise StoreError(f"Every connection to {self.name} is in use. Try again.") from None
+        except UnicodeEncodeError:
+            raise Unstorable("Text with half of a surrogate pair cannot be stored.") from None
 
     def transaction(self) -> AbstractContextManager[sql.Connection]:
-        """Takes the write lock at once, so that what it reads cannot change before it writes."""
-        return self._connection("BEGIN IMMEDIATE")
+        """Takes the write lock at once, so that what it reads cannot change before it writes.
+
+        A StoreError at its end leaves open whether it has committed. The next one sees which.
+        """
+        return self._connection(Mode.WRITE)
+
+    def side_transaction(self) -> AbstractContextManager[sql.Connection]:
+        """For writes that depend on nothing read, and that a crash may lose.
+
+        On PostgreSQL it takes no lock, so two of them may commit in either order.
+        """
+        return self._connection(Mode.SIDE)
 
     def snapshot(self) -> AbstractContextManager[sql.Connection]:
         """For reading. It sees one moment, and holds no writer up."""
-        return self._connection("BEGIN")
+        return self._connection(Mode.READ)
 
     def close(self) -> None:
-        self._engine.dispose()
+        self._backend.close()
 
-    def _migrate(self) -> None:
+    def _migrate(self, create: bool) -> None:
         known = sorted(path.name[:4] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
         with self.snapshot() as connection:
             current, tables = None, sql.inspect(connection).get_table_names()
@@ -73,34 +82,29 @@ class Database:
                 current = connection.scalar(sql.text("SELECT version_num FROM alembic_version"))
         if current == known[-1]:
             return
+        check = f"Check {self._backend.chosen_by}."
         if current is None and tables:
-            raise StoreError(f"{self._path} is not a gateway's database. Check --state.")
+            raise StoreError(f"{self.name} is not a gateway's database. {check}")
+        if current is None and not create:
+            raise StoreError(f"No gateway has used {self.name} yet. {check}")
         if current is not None and current not in known:
-            raise StoreError(f"A newer version wrote {self._path}. Upgrade the gateway.")
+            raise StoreError(f"A newer version wrote {self.name}. Upgrade the gateway.")
         # Imported only when there is work for it, since it takes a third of a second.
         from alembic import command, config
 
         settings = config.Config()
         settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-        with self.transaction() as connection:
+        # Alembic reads the version again under the lock, so of several starts only one has work.
+        with self._connection(Mode.MIGRATE) as connection:
             settings.attributes["connection"] = connection
             command.upgrade(settings, "head")
 
 
-@contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    """SQLite does not wait for its lock when a new database turns to WAL, so starts take turns."""
-    descriptor = os.open(folder, os.O_RDONLY)
+def _postgres(url: str) -> Backend:
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def _prepare(connection: sqlite3.Connection, _: Any) -> None:
-    # Bytes that are not text spoil their own row, and not the whole query that meets them.
-    connection.text_factory = lambda raw: raw.decode("utf-8", "surrogateescape")
-    # A record that a power cut could take back would be no record.
-    connection.execute("PRAGMA journal_mode=WAL")
-    connection.execute("PRAGMA synchronous=FULL")
+        from gateway.store.postgres import Postgres
+    except ImportError:
+        raise StoreError(
+            "`database` needs PostgreSQL's driver. Run `pip install 'mcp-portcullis[postgres]'`."
+        ) from None
+    return Postgres(url)

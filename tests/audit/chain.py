@@ -7,7 +7,6 @@ from contextlib import closing
 from gateway.audit import entries
 from gateway.audit.records import INDEXED, Record, link
 from gateway.cli.books import open_books
-from gateway.state import State
 
 COLUMNS = (*INDEXED, "body", "hash")
 
@@ -20,13 +19,13 @@ def call(number, **more):
 
 def write(world, *records):
     """As a writer of its own."""
-    with open_books(State(world.state), create=True) as books:
+    with open_books(world.storage(), create=True) as books:
         books.trail.write(list(records))
 
 
 def write_eight(world):
     """The fourth is a second writer's only record, and the fifth a checkpoint."""
-    with open_books(State(world.state), create=True) as books:
+    with open_books(world.storage(), create=True) as books:
         books.trail.write([call(1), call(2), call(3)])
         write(world, call(4))
         books.trail.write([call(5, kind="checkpoint", arguments=None), *map(call, (6, 7, 8))])

@@ -73,7 +73,7 @@ def call(number):
 def database(world):
     """Six records. The fourth is a second writer's only one."""
     state = State(world.state)
-    with open_books(state, create=True) as first, open_books(state) as other:
+    with open_books(world.storage(), create=True) as first, open_books(world.storage()) as other:
         first.trail.write([call(1), call(2), call(3)])
         other.trail.write([call(4)])
         first.trail.write([call(5), call(6)])
@@ -144,7 +144,7 @@ def test_a_filter_that_is_not_text_is_refused(world):
 
 def test_concurrent_writers_each_keep_a_chain(world):
     def write(_):
-        with open_books(State(world.state), create=True) as books:
+        with open_books(world.storage(), create=True) as books:
             for _ in range(25):
                 books.trail.write([Record(kind="call")])
 

@@ -9,7 +9,6 @@ import pytest
 from gateway.audit import retention, streaming
 from gateway.audit.links import Fault
 from gateway.cli.books import open_books
-from gateway.state import State
 from tests.audit import chain
 from tests.audit.chain import call, edited, rechained, verdict
 from tests.support.world import World
@@ -30,7 +29,7 @@ def _copied(world, original):
 def prune(world, day):
     """Removes all before that day, and returns the size of each transaction."""
     sizes = []
-    with open_books(State(world.state)) as books:
+    with open_books(world.storage()) as books:
         while batch := retention.due(books.database, books.keys, f"2020-01-{day:02}"):
             with books.trail.transaction() as ledger:
                 batch.remove(ledger)
@@ -64,7 +63,7 @@ def test_transactions_are_small(world):
 
 
 def test_what_a_stream_has_not_delivered_stays(world):
-    with open_books(State(world.state)) as books, books.database.transaction() as connection:
+    with open_books(world.storage()) as books, books.database.transaction() as connection:
         streaming.register(connection, ["siem"])
     assert prune(world, 9) == []
     chain.execute(world, "UPDATE audit_streams SET delivered = 3")
@@ -72,7 +71,7 @@ def test_what_a_stream_has_not_delivered_stays(world):
 
 
 def test_two_replicas_prune_a_batch_once(world):
-    with open_books(State(world.state)) as books:
+    with open_books(world.storage()) as books:
         batch = retention.due(books.database, books.keys, "2020-01-03")
         prune(world, 4)
         with books.trail.transaction() as ledger:

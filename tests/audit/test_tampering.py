@@ -14,7 +14,6 @@ from gateway.audit import checkpoints, entries
 from gateway.audit.links import Fault
 from gateway.audit.verification import Verifier
 from gateway.cli.books import open_books
-from gateway.state import State
 from tests.audit import chain
 from tests.audit.chain import call, edited, picked, rechained, verdict
 
@@ -166,7 +165,7 @@ def test_a_rollback_shows_against_a_kept_checkpoint(copy, original):
 
 def test_a_rollback_under_a_running_writer_shows_by_itself(copy):
     chain.execute(copy, "CREATE TABLE saved AS SELECT * FROM audit_head")
-    with open_books(State(copy.state)) as books:
+    with open_books(copy.storage()) as books:
         books.trail.write([call(9)])
         chain.execute(copy, "DELETE FROM audit_records WHERE id = 'r9'")
         chain.execute(copy, "REPLACE INTO audit_head SELECT * FROM saved")
@@ -226,7 +225,7 @@ def test_a_wrong_file_is_explained(world, original, option, content, status, wor
 
 def test_concurrent_writers_extend_one_chain(copy):
     def write(_):
-        with open_books(State(copy.state)) as books:
+        with open_books(copy.storage()) as books:
             for _ in range(10):
                 books.trail.write([call(9)])
 

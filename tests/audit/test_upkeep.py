@@ -9,7 +9,6 @@ from gateway.audit import floods, upkeep
 from gateway.audit.recorder import Recorder
 from gateway.audit.records import Record
 from gateway.cli.books import open_books
-from gateway.state import State
 from tests.audit.chain import call, verdict
 
 pytestmark = pytest.mark.anyio
@@ -17,7 +16,7 @@ pytestmark = pytest.mark.anyio
 
 @pytest.fixture
 def books(world):
-    with open_books(State(world.state), create=True) as books:
+    with open_books(world.storage(), create=True) as books:
         yield books
 
 

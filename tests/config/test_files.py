@@ -84,16 +84,6 @@ def test_one_mistake_is_one_error(folder, right, wrong, message):
     assert message in folder.problem(SOUND.replace(right, wrong))
 
 
-@pytest.mark.parametrize(
-    ("before", "key"),
-    [
-        ("apps:", "database: x"),
-    ],
-)
-def test_a_key_that_is_not_enforced_is_refused(folder, before, key):
-    assert "does not enforce" in folder.problem(SOUND.replace(before, f"{key}\n{before}"))
-
-
 def test_files_merge_by_entry_and_one_entry_stands_in_one_file(folder):
     folder.write("servers: {web: {command: web, labels: []}}\napps:\n", "more.yml")
     folder.write("# Nothing yet.\n", "empty.yaml")

@@ -7,9 +7,10 @@ from tests.support.world import World
 
 
 @pytest.fixture(scope="session")
-def office(tmp_path_factory):
+def office(tmp_path_factory, chosen_cluster):
     """One gateway for all these tests, each of which has people of its own."""
-    with closing(World(tmp_path_factory.mktemp("office"))) as world, closing(Office(world)) as it:
+    folder = tmp_path_factory.mktemp("office")
+    with closing(World(folder, chosen_cluster)) as world, closing(Office(world)) as it:
         yield it
         assert "request_failed" not in world.log()
 

@@ -43,7 +43,7 @@ def messages(response):
 class Host:
     """Speaks one revision. `answer` takes a question, and returns its result."""
 
-    def __init__(self, url, token, revision=MODERN, capabilities=None, answer=None):
+    def __init__(self, url, token, revision=MODERN, capabilities=None, answer=None, public=None):
         self.url, self.token, self.revision = url, token, revision
         self.capabilities, self.answer = capabilities or {}, answer
         self.notifications = []
@@ -51,6 +51,9 @@ class Host:
         self._ids = itertools.count(1)
         limits = httpx2.Limits(max_connections=None)
         self.http = httpx2.Client(timeout=30, trust_env=False, verify=_NO_TLS, limits=limits)
+        if public:
+            # As a load balancer passes it on to a replica.
+            self.http.headers["host"] = httpx2.URL(public).netloc.decode()
         if revision != MODERN:
             self.initialize()
 

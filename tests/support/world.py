@@ -1,53 +1,42 @@
 """A folder with a policy, real servers and a real gateway process, all ended with the test."""
 
-import itertools
 import json
 import os
-import socket
+import secrets
 import subprocess
 import sys
-import time
-from contextlib import suppress
+from contextlib import closing
 from pathlib import Path
 
+import sqlalchemy
 import yaml
 from click.testing import CliRunner
 
 from gateway.cli import main
+from gateway.config.database import Shared
+from gateway.state import State
+from gateway.storage import Storage
+from gateway.store.database import Database
 from gateway.upstream.sandbox import cell
 from tests.support.forked import Forked
 from tests.support.hosts import MODERN, Host
+from tests.support.waiting import await_port, eventually, free_port
+
+__all__ = [
+    "SCRIPTED",
+    "WAIVER",
+    "Scripted",
+    "World",
+    "await_port",
+    "eventually",
+    "free_port",
+    "tool",
+]
 
 SCRIPTED = Path(__file__).with_name("scripted.py")
+SHARED = "database: ${DATABASE_URL}\ndatabase_key: ${DATABASE_KEY}\n"
 # Servers run in the sandbox wherever there can be one.
 WAIVER = () if cell.abi() else ("--no-sandbox",)
-# Each test process starts at a place of its own.
-_PORTS = (12_000 + number % 20_000 for number in itertools.count(os.getpid() * 1009))
-
-
-def free_port():
-    """Below the range from which the kernel picks, so that no connection takes it meanwhile."""
-    while True:
-        with suppress(OSError), socket.create_server(("127.0.0.1", next(_PORTS))) as listener:
-            return listener.getsockname()[1]
-
-
-def eventually(condition, seconds=15):
-    """Returns the condition's first true value."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
-    return value
-
-
-def await_port(port, process, seconds=30):
-    def is_open():
-        assert process.poll() is None, f"{process.args} exited with {process.returncode}"
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    eventually(is_open, seconds)
 
 
 def tool(name, description="A tool.", **more):
@@ -110,15 +99,48 @@ class World:
     # The slower suites start each gateway as a user does.
     forks = False
 
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, cluster=None):
+        """With a cluster, it has a database of its own there in place of SQLite."""
+        self.folder, self.cluster = folder, cluster
         self.policies, self.state = folder / "policies", folder / "state"
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
+        # Only a replica has one that differs from `url`.
+        self.public_url = None
         # Added to the environment of every command, and of the gateway.
         self.env = {"GATEWAY_POLICIES": str(self.policies), "GATEWAY_STATE": str(self.state)}
         self.gateway = None
-        self._processes, self._hosts = [], []
+        self._processes, self._hosts, self._replicas = [], [], []
+        self._database = cluster and cluster.create()
+        if cluster:
+            self.env |= {"DATABASE_URL": self._database, "DATABASE_KEY": secrets.token_hex(32)}
+            self.policies.mkdir(exist_ok=True)
+            (self.policies / "database.yaml").write_text(SHARED)
+
+    def replica(self):
+        """The same policy and database, with another port and log. Call its `serve`.
+
+        Its `url` is where it listens; tokens and links still name this one's. On PostgreSQL it has
+        a state folder of its own.
+        """
+        other = World(self.folder / f"replica-{len(self._replicas) + 1}")
+        other.folder.mkdir()
+        other.policies, other.cluster, other.public_url = self.policies, self.cluster, self.url
+        other.state = other.state if self.cluster else self.state
+        other.env = self.env | {"GATEWAY_STATE": str(other.state)}
+        self._replicas.append(other)
+        return other
+
+    def storage(self):
+        shared = self.cluster and Shared(self.env["DATABASE_URL"], self.env["DATABASE_KEY"])
+        return Storage(State(self.state), shared)
+
+    def sql(self, statement, **values):
+        """Commits one statement behind the gateway's back. Returns its rows, if it has any."""
+        database = Database(self.env["DATABASE_URL"] if self.cluster else self.state / "gateway.db")
+        with closing(database), database.side_transaction() as connection:
+            result = connection.execute(sqlalchemy.text(statement), values)
+            return [tuple(row) for row in result] if result.returns_rows else None
 
     def scripted(self, name="one", transport="stdio", **script):
         return Scripted(self, name, transport, script)
@@ -171,6 +193,8 @@ class World:
 
     def host(self, app="main", subject="ana", revision=MODERN, token=None, **options):
         token = token or self.token(app, subject)
+        if self.public_url:
+            options = {"public": self.public_url, **options}
         self._hosts.append(Host(f"{self.url}/mcp/{app}", token, revision, **options))
         return self._hosts[-1]
 
@@ -183,6 +207,8 @@ class World:
         return (self.folder / "gateway.log").read_text()
 
     def close(self):
+        for replica in self._replicas:
+            replica.close()
         for host in self._hosts:
             host.close()
         for process in self._processes:
@@ -190,3 +216,6 @@ class World:
             process.wait()
         if self.gateway is not None:
             print(self.log())
+        if self._database:
+            self.cluster.start()
+            self.cluster.drop(self._database)

@@ -34,7 +34,7 @@ def export(form: str, checkpoint: Path | None, **filters: str | None) -> None:
     query, (spell, line_end) = query_of(filters), _FORMATS[form]
     if checkpoint and (form != "jsonl" or query != Query()):
         raise click.UsageError("--checkpoint needs the whole trail as JSON Lines, with no filter.")
-    with open_books(Workspace.current().state) as books:
+    with open_books(Workspace.current().storage()) as books:
         _record(books, form, query)
         with books.database.snapshot() as connection:
             if checkpoint:

@@ -33,7 +33,7 @@ def list_(as_json: bool, limit: int, follow: bool, **filters: str | None) -> Non
     query = query_of(filters)
     if follow and query.until:
         raise click.UsageError("--follow has no end, so it takes no --until.")
-    with open_books(Workspace.current().state) as books:
+    with open_books(Workspace.current().storage()) as books:
         if follow:
             with suppress(KeyboardInterrupt):
                 _follow(books.database, query, limit, as_json)

@@ -13,7 +13,10 @@ from gateway.cli.workspace import Workspace
 @json_option
 def streams(as_json: bool) -> None:
     """Show how far each stream is behind. Exits 1 when one is failing."""
-    with open_books(Workspace.current().state) as books, books.database.snapshot() as connection:
+    with (
+        open_books(Workspace.current().storage()) as books,
+        books.database.snapshot() as connection,
+    ):
         lags = streaming.lags(connection)
     if as_json:
         print_json([asdict(lag) for lag in lags])

@@ -86,7 +86,10 @@ def verify(
 
 
 def _of_database(key: Ed25519PublicKey | None, kept: list[Checkpoint]) -> Coverage:
-    with open_books(Workspace.current().state) as books, books.database.snapshot() as connection:
+    with (
+        open_books(Workspace.current().storage()) as books,
+        books.database.snapshot() as connection,
+    ):
         own = books.keys.audit.public_key()
         if key not in (None, own):
             raise Fault(1, "The state folder holds another key than the one that was given.")
@@ -157,7 +160,10 @@ def _sentences(found: Coverage, what: str) -> Iterator[str]:
 @click.option("--json", is_flag=True, expose_value=False, help="JSON, as without it.")
 def checkpoint() -> None:
     """Print a signed line that vouches for the whole trail so far. Keep it elsewhere."""
-    with open_books(Workspace.current().state) as books, books.database.snapshot() as connection:
+    with (
+        open_books(Workspace.current().storage()) as books,
+        books.database.snapshot() as connection,
+    ):
         click.echo(checkpoints.take(connection, books.keys).line(), nl=False)
 
 
@@ -166,7 +172,7 @@ def checkpoint() -> None:
 @json_option
 def key(as_json: bool) -> None:
     """Print the public key that verifies checkpoints and exports."""
-    with open_books(Workspace.current().state) as books:
+    with open_books(Workspace.current().storage()) as books:
         public = books.keys.audit.public_key().public_bytes_raw().hex()
     if as_json:
         print_json({"algorithm": "Ed25519", "key": public})
@@ -188,7 +194,7 @@ def hash_(as_json: bool, app: str, value: str, parse: bool) -> None:
         known = jsontext.parse(value.encode()) if parse else value
     except ValueError as error:
         raise GatewayError(f"VALUE is not JSON: {error}. For text, leave --parse out.") from None
-    with open_books(workspace.state) as books:
+    with open_books(workspace.storage()) as books:
         books.disclose("hash", app=app)
         digest = hashing.digest(books.keys, app, known)
     if as_json:

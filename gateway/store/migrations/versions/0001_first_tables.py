@@ -1,4 +1,4 @@
-"""The audit trail, tickets, tokens and sessions."""
+"""The key ring, the audit trail, tickets, tokens and sessions."""
 
 from alembic import op
 from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, Text, UniqueConstraint
@@ -8,6 +8,11 @@ down_revision = None
 
 
 def upgrade() -> None:
+    op.create_table(
+        "key_ring",
+        Column("id", Integer, primary_key=True, autoincrement=False),
+        Column("box", Text, nullable=False),
+    )
     op.create_table(
         "audit_records",
         Column("position", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),

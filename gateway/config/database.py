@@ -1,0 +1,161 @@
+"""The database that replicas share, and their key. Both are secrets, which `check` leaves alone."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from gateway.config import references
+from gateway.config.document import Document, policy_files
+from gateway.config.problems import Place, PolicyError, Problem, Report
+from gateway.config.settings import DATABASE_KEYS, Settings
+from gateway.config.yamlfile import LARGEST_FILE, YamlFile
+from gateway.errors import GatewayError
+
+_MAKE_ONE = "Make one with `openssl rand -hex 32`."
+_URL_FORM = "Write postgresql://USER:PASSWORD@HOST:PORT/NAME"
+_SCHEMES = ("postgresql://", "postgres://")
+_ONE_REFERENCE = re.compile(r"\$\{(file:[^}]+|\w+)\}")
+_ANY_REFERENCE = re.compile(r"\$\{(file:[^}]+|\w+(?::-[^}]*)?)\}")
+_PASSWORDS = re.compile(r"://[^:/@]*:([^@]+)@|[?&](?:ssl)?password=([^&]+)")
+# 256 bits in hex or in base64.
+_RANDOM = re.compile(r"[0-9a-fA-F]{64,}|(?![0-9a-fA-F]+$)[\w+/-]{43,}={0,2}", re.ASCII)
+_OWN_LINES = re.compile(r"""^["']?database(?:_key)?["']?[ \t]*:.*(?:\n[ \t]+\S.*)*""", re.MULTILINE)
+
+
+class Unset(GatewayError):
+    """The policy names a database, but this machine lacks its secrets."""
+
+
+@dataclass(frozen=True, repr=False)
+class Shared:
+    url: str
+    key: str
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        passwords = list(_passwords(self.url))
+        return (self.url, self.key, *passwords, *map(unquote, passwords))
+
+
+def check(document: Document) -> None:
+    if document.report.is_whole((), *DATABASE_KEYS):
+        for key, message in _faults(document.settings.database, document.settings.database_key):
+            document.report.add((key,), message)
+
+
+def secret_references(settings: Settings) -> set[str]:
+    texts = (settings.database or "", settings.database_key or "")
+    return {reference for text in texts for reference in references.secret_references(text)}
+
+
+def _faults(url: str | None, key: str | None) -> Iterator[tuple[str, str]]:
+    """What shows without resolving anything."""
+    if url is None:
+        if key is not None:
+            yield "database_key", "This goes with `database`. Add that, or remove this."
+        return
+    if key is None:
+        yield "database", f"Add `database_key`, a secret that all replicas share. {_MAKE_ONE}"
+    elif not _is_secret(key):
+        yield "database_key", "Write one reference to a secret, as in `${DATABASE_KEY}`."
+    # A reference that counts as no secret could be given to a server.
+    outline = _ANY_REFERENCE.sub(lambda found: "\0" if _is_secret(found[0]) else "x", url)
+    if outline != "\0" and not outline.startswith(_SCHEMES):
+        yield "database", f"{_URL_FORM}, or a reference to a secret, as in `${{DATABASE_URL}}`."
+    elif any(password != "\0" for password in _passwords(outline)):
+        yield "database", "Write the password as a reference, as in `${DATABASE_PASSWORD}`."
+
+
+def _is_secret(text: str) -> bool:
+    with suppress(references.BadReference):
+        return bool(_ONE_REFERENCE.fullmatch(text) and any(references.secret_references(text)))
+    return False
+
+
+def _passwords(url: str) -> Iterator[str]:
+    return (found[1] or found[2] for found in _PASSWORDS.finditer(url))
+
+
+def find(folder: Path, variables: Mapping[str, str]) -> Shared | None:
+    """Reads only these two keys, so that a token can be revoked while the policy is broken."""
+    texts, report = _written(folder)
+    for name, message in () if report.problems else _faults(*map(texts.get, DATABASE_KEYS)):
+        report.add((name,), message)
+    if report.problems:
+        raise PolicyError(report.problems)
+    if not texts:
+        return None
+    values = {}
+    for name, text in texts.items():
+        try:
+            values[name] = references.expand(text, variables).strip()
+        except references.BadReference as error:
+            raise Unset(str(report.problem((name,), str(error)))) from None
+    shared = Shared(values["database"], values["database_key"])
+    for name, fault in zip(
+        DATABASE_KEYS, (_url_fault(shared.url), key_fault(shared.key)), strict=True
+    ):
+        if fault:
+            raise GatewayError(str(report.problem((name,), fault)))
+    return shared
+
+
+def _url_fault(url: str) -> str | None:
+    if not url.startswith(_SCHEMES) or not url.isprintable():
+        return f"This is not a PostgreSQL URL. {_URL_FORM}."
+    # libpq would take part of such a password for the host or the port, and errors name those.
+    if re.search("[@/].*@", url.partition("://")[2]):
+        return "Percent-encode each `@` and `/` in the user and the password, as %40 and %2F."
+    return None
+
+
+def key_fault(key: str) -> str | None:
+    """Randomness cannot be proved. This refuses what is short, repeats itself or reads as words."""
+    triples = {key[start : start + 3] for start in range(len(key) - 2)}
+    is_varied = len(set(key)) >= 10 and len(triples) >= 36
+    is_hex = re.fullmatch("[0-9a-fA-F]+", key)
+    has_both_cases = min(sum(map(str.isupper, key)), sum(map(str.islower, key))) >= 2
+    if _RANDOM.fullmatch(key) and is_varied and (is_hex or has_both_cases):
+        return None
+    return f"The key must be 32 random bytes, in hex or base64. {_MAKE_ONE}"
+
+
+def _written(folder: Path) -> tuple[dict[str, str], Report]:
+    texts: dict[str, str] = {}
+    report, doubts = Report({}), list[Problem]()
+    for path in policy_files(folder):
+        file = YamlFile(path)
+        if not file.is_readable:
+            file = _salvage(file, path, doubts)
+        for name in DATABASE_KEYS if isinstance(file.value, dict) else ():
+            if (text := file.value.get(name)) is None:
+                continue
+            report.places[name,] = file.places.get((name,), Place(str(path), 1))
+            is_repeated = any(p.message.startswith(f"`{name}` is already") for p in file.problems)
+            if name in texts or is_repeated:
+                report.add((name,), "This is set twice. Keep one.")
+            elif not isinstance(text, str):
+                report.add((name,), "Write text here. Quote it if it starts with `[` or `{`.")
+            texts[name] = text
+    if len(texts) < len(DATABASE_KEYS):
+        report.problems.update(doubts)
+    return texts, report
+
+
+def _salvage(broken: YamlFile, path: Path, doubts: list[Problem]) -> YamlFile:
+    """The two keys by themselves, on their own lines. Notes if the rest may name a database."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(LARGEST_FILE + 1).replace("\0", "")
+    except OSError:
+        doubts += broken.problems
+        return broken
+    if len(text) > LARGEST_FILE or re.search(r"""^[^#\n]*\bdatabase["']?\s*:""", text, re.M):
+        doubts += broken.problems
+    kept = ""
+    for found in _OWN_LINES.finditer(text):
+        kept += "\n" * (text.count("\n", 0, found.start()) - kept.count("\n")) + found[0]
+    return YamlFile(path, kept.encode())

@@ -1,0 +1,79 @@
+"""SQLite: one file, for the processes of one machine."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sql
+from sqlalchemy.exc import DBAPIError
+
+from gateway.store.backend import Mode, StoreError, Unstorable
+from gateway.store.turns import Turns
+
+_LOCK_WAIT_SECONDS = 5
+
+
+class Sqlite:
+    chosen_by = "--state"
+
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        self._folder = path.parent
+        path.touch(mode=0o600)
+        self._turns = Turns(path)
+        self._engine = sql.create_engine(
+            sql.URL.create("sqlite", database=str(path)),
+            hide_parameters=True,
+            # Long reads must not take the connection that a call's record needs.
+            max_overflow=-1,
+            # The driver begins no transactions of its own; `begin` says when and how.
+            connect_args={"isolation_level": None, "timeout": _LOCK_WAIT_SECONDS},
+        )
+        sql.event.listen(self._engine, "connect", _prepare)
+
+    @contextmanager
+    def begin(self, mode: Mode) -> Iterator[sql.Connection]:
+        with ExitStack() as stack:
+            if mode is not Mode.READ:
+                if not self._turns.take(_LOCK_WAIT_SECONDS):
+                    raise self._failure("database is locked")
+                stack.callback(self._turns.leave)
+            connection = stack.enter_context(self._engine.begin())
+            connection.exec_driver_sql("BEGIN" if mode is Mode.READ else "BEGIN IMMEDIATE")
+            yield connection
+
+    @contextmanager
+    def starting(self) -> Iterator[None]:
+        """SQLite does not wait for its lock when a new file turns to WAL, so starts take turns."""
+        descriptor = os.open(self._folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def explain(self, error: DBAPIError) -> StoreError:
+        if isinstance(error.orig, sqlite3.DataError):
+            return Unstorable(f"The database {self.name} cannot hold a value: {error.orig}.")
+        return self._failure(error.orig)
+
+    def _failure(self, cause: object) -> StoreError:
+        return StoreError(
+            f"The database {self.name} failed: {cause}. Check that no other program "
+            "holds it and that its disk has room. If it is damaged, restore it from a backup."
+        )
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def _prepare(connection: sqlite3.Connection, _: Any) -> None:
+    # Bytes that are not text spoil their own row, and not the whole query that meets them.
+    connection.text_factory = lambda raw: raw.decode("utf-8", "surrogateescape")
+    # A record that a power cut could take back would be no record.
+    connection.execute("PRAGMA journal_mode=WAL")
+    connection.execute("PRAGMA synchronous=FULL")
