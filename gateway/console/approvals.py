@@ -1,6 +1,5 @@
 """The calls that wait, and their decision."""
 
-import asyncio
 from dataclasses import dataclass
 
 from starlette.responses import Response
@@ -9,8 +8,9 @@ from gateway.approvals import deciding
 from gateway.approvals.tickets import DamagedTicket, Listing, Status, Ticket, Tickets
 from gateway.audit.records import Record
 from gateway.authserver import pages
-from gateway.console import earlier
+from gateway.console import earlier, threads
 from gateway.console.frame import Refusal, View
+from gateway.protocol import jsontext
 
 _VERDICTS = {"approve": Status.APPROVED, "deny": Status.DENIED}
 _GRANTS = {"15 minutes": 900, "1 hour": 3600, "8 hours": 8 * 3600}
@@ -33,20 +33,25 @@ _TITLES = {
 @dataclass(frozen=True, slots=True)
 class Card:
     ticket: Ticket
-    arguments: str
+    # None when they are too long for the queue.
+    arguments: str | None
     earlier: list[Record]
     grants: list[str]
     longest_comment = _LONGEST_COMMENT
 
-    @property
-    def is_short(self) -> bool:
-        return len(self.arguments) <= _MOST_CHARACTERS and self.arguments.count("\n") < _MOST_LINES
 
-
-def _card(view: View, ticket: Ticket) -> Card:
+def _card(view: View, ticket: Ticket, *, in_full: bool) -> Card:
     grants = [] if deciding.is_own(ticket, view.caller) else list(_GRANTS)
-    calls = earlier.calls(view.services.database, ticket)
-    return Card(ticket, deciding.arguments_shown(ticket), calls, grants)
+    arguments = deciding.arguments_shown(ticket) if in_full else _short_arguments(ticket)
+    return Card(ticket, arguments, earlier.calls(view.services.database, ticket), grants)
+
+
+def _short_arguments(ticket: Ticket) -> str | None:
+    # Laying out megabytes takes seconds, with which one caller could hold up everyone's queue.
+    if len(jsontext.encode(ticket.request.arguments)) > 4 * _MOST_CHARACTERS:
+        return None
+    shown = deciding.arguments_shown(ticket)
+    return shown if len(shown) <= _MOST_CHARACTERS and shown.count("\n") < _MOST_LINES else None
 
 
 def may_decide(view: View, ticket: Ticket) -> bool:
@@ -60,11 +65,18 @@ async def waiting(view: View) -> Listing:
 
 
 async def queue(view: View, template: str = "approvals.html") -> Response:
-    listing = await waiting(view)
+    """The live queue names the cards that it `has`, and is sent only the others."""
+    listing, known = await waiting(view), view.query.getlist("has")
     theirs = [ticket for ticket in listing.tickets if may_decide(view, ticket)]
-    shown = await asyncio.to_thread(lambda: [_card(view, each) for each in theirs[:_MOST_CARDS]])
+    first = theirs[:_MOST_CARDS]
+    news = [ticket for ticket in first if ticket.id not in known]
     return await view.render(
-        "Approvals", template=template, cards=shown, total=len(theirs), damaged=listing.damaged
+        "Approvals",
+        template=template,
+        cards=await threads.run(lambda: [_card(view, each, in_full=False) for each in news]),
+        waiting=[ticket.id for ticket in first],
+        total=len(theirs),
+        damaged=listing.damaged,
     )
 
 
@@ -90,7 +102,7 @@ async def show(view: View) -> Response:
     ticket = await _named(view)
     title, is_pending = _TITLES[ticket.status], ticket.status is Status.PENDING
     if may_decide(view, ticket):
-        card = await asyncio.to_thread(_card, view, ticket)
+        card = await threads.run(_card, view, ticket, in_full=True)
         title = "Approve this call?" if is_pending else title
         return await view.render(title, template="approval.html", card=card)
     words = "This call is yours, and someone else decides it."

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from starlette.responses import Response
 
-from gateway.console import reach
+from gateway.console import reach, threads
 from gateway.console.frame import Refusal, View
 from gateway.curation import cost
 from gateway.curation.hosts import HOSTS, Link
@@ -37,10 +37,10 @@ class AppPages:
     async def _costs(self) -> dict[str, cost.AppCost]:
         """Counting loads a vocabulary, so it waits until somebody looks."""
         async with self._counting:
-            return await asyncio.to_thread(lambda: self._counted)
+            return await threads.run(lambda: self._counted)
 
     async def index(self, view: View) -> Response:
-        picture = await asyncio.to_thread(reach.picture, list(self._policy.apps.values()))
+        picture = await threads.run(reach.picture, list(self._policy.apps.values()))
         costs = await self._costs()
         return await view.render("Apps", template="apps.html", costs=costs, picture=picture)
 

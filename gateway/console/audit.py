@@ -1,8 +1,7 @@
 """The trail: searched, by caller, one record at a time, and exported."""
 
-import asyncio
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -11,22 +10,16 @@ from starlette.responses import Response, StreamingResponse
 
 from gateway.audit import reading
 from gateway.audit.records import KINDS, Record
+from gateway.console import download, threads
 from gateway.console.frame import Refusal, View
 from gateway.console.look import LOOK
-from gateway.errors import Finding
 from gateway.reasons import Reason
 from gateway.telemetry import timestamp
 
 _FILTERS = ("text", "subject", "app", "server", "tool", "kind", "decision", "reason")
 _TIMES = ("since", "until")
 _DECISIONS = ("allow", "ask", "deny", "approved", "denied")
-_FORMATS = {
-    "jsonl": (reading.lines, "application/jsonl"),
-    "csv": (reading.csv_lines, "text/csv"),
-}
 _LONGEST_FILTER = 2000
-# The reading thread gives way to the loop after each chunk.
-_CHUNK_CHARACTERS = 65_536
 _UNUSABLE = "This search cannot be made"
 
 
@@ -52,8 +45,10 @@ def _moment(text: str) -> str:
 
 async def _disclose(view: View, event: str, **detail: object) -> None:
     """No record, no showing."""
-    detail = {"event": event, "by": view.caller.key, **detail}
-    await view.services.recorder.commit(Record(kind="disclosure", detail=detail))
+    who = view.caller
+    detail = {"event": event, "by": who.key, **detail}
+    record = Record(kind="disclosure", subject=who.subject, issuer=who.issuer, detail=detail)
+    await view.services.recorder.commit(record)
 
 
 async def _page(view: View, filters: Mapping[str, str]) -> reading.Page:
@@ -61,7 +56,7 @@ async def _page(view: View, filters: Mapping[str, str]) -> reading.Page:
     if before is not None and not (before.isdecimal() and len(before) < 19):
         raise Refusal(400, _UNUSABLE, "Use the page's own links to go further back.")
     database, position = view.services.database, int(before) if before else None
-    page = await asyncio.to_thread(reading.page, database, _query(filters), position)
+    page = await threads.run(reading.page, database, _query(filters), position)
     if filters:
         await _disclose(view, "search", filters=filters)
     return page
@@ -90,11 +85,11 @@ async def timeline(view: View) -> Response:
 
 async def record(view: View) -> Response:
     database, id_ = view.services.database, view.request.path_params["id"]
-    found = await asyncio.to_thread(reading.page, database, reading.Query(id=id_), limit=1)
+    found = await threads.run(reading.page, database, reading.Query(id=id_), limit=1)
     if not found.records:
         why = "The trail has none with this id. Retention may have pruned it."
         raise Refusal(404, "There is no such record", why)
-    following = await asyncio.to_thread(reading.page, database, reading.Query(call=id_))
+    following = await threads.run(reading.page, database, reading.Query(call=id_))
     return await view.render(
         f"{found.records[0].kind.capitalize()} record",
         template="record.html",
@@ -106,26 +101,11 @@ async def record(view: View) -> Response:
 
 async def export(view: View) -> Response:
     filters, ending = _filters(view), view.form.get("format", "")
-    if ending not in _FORMATS:
+    if ending not in download.MEDIA_TYPES:
         raise Refusal(400, "Nothing was exported", "Use one of the page's own buttons.")
-    query, (lines, media_type) = _query(filters), _FORMATS[ending]
+    query = _query(filters)
     await _disclose(view, "export", format=ending, filters=filters)
     name = f"audit-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.{ending}"
     headers = {**LOOK.headers, "Content-Disposition": f'attachment; filename="{name}"'}
-    return StreamingResponse(
-        _chunks(lines(view.services.database, query)), 200, headers, media_type
-    )
-
-
-def _chunks(lines: Iterable[str]) -> Iterator[bytes]:
-    """A download has no other way to say that damaged records were left out than its last line."""
-    chunk, size = [], 0
-    try:
-        for line in lines:
-            chunk.append(line)
-            if (size := size + len(line)) > _CHUNK_CHARACTERS:
-                yield "\n".join([*chunk, ""]).encode()
-                chunk, size = [], 0
-    except Finding as finding:
-        chunk.append(str(finding))
-    yield "\n".join([*chunk, ""]).encode()
+    chunks = download.chunks(view.services.database, query, ending)
+    return StreamingResponse(chunks, 200, headers, download.MEDIA_TYPES[ending])

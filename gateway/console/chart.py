@@ -47,4 +47,5 @@ def of(buckets: Sequence[Bucket]) -> Chart:
 def _round_up(highest: int) -> int:
     """To a round number whose half is whole."""
     power: int = 10 ** int(math.log10(max(highest, 1)))
-    return next(power * step for step in (2, 4, 6, 8, 10) if power * step >= highest)
+    tops = (power * step for step in (1, 2, 4, 6, 8, 10))
+    return next(top for top in tops if top >= highest and top % 2 == 0)

@@ -1,6 +1,5 @@
 """How servers differ from their pins right now, and what it would take to accept that."""
 
-import asyncio
 import copy
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from starlette.responses import Response
 
 from gateway.config import pinfile
+from gateway.console import threads
 from gateway.console.frame import View
 from gateway.pins import screening, worddiff
 from gateway.pins.changes import ABSENT, SERVER, Change
@@ -56,7 +56,7 @@ async def show(view: View) -> Response:
         if each.pin and server in (None, name)
         for key, flagged in each.pin.withheld.items()
     ]
-    reports = await asyncio.to_thread(_reports, policy, drifts[:_MOST_SHOWN]) if drifts else []
+    reports = await threads.run(_reports, policy, drifts[:_MOST_SHOWN]) if drifts else []
     return await view.render(
         "Drift", template="drift.html", reports=reports, total=len(drifts), withheld=withheld
     )

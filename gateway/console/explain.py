@@ -1,6 +1,5 @@
 """How the policy in force would decide one call. Nothing runs, and nothing is recorded."""
 
-import asyncio
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -8,10 +7,11 @@ from typing import Any
 from starlette.datastructures import QueryParams
 from starlette.responses import Response
 
-from gateway.console import apps
+from gateway.console import apps, threads
 from gateway.console.frame import View
 from gateway.curation import explain
 from gateway.policy import rehearsal
+from gateway.policy.callers import AUTHENTICATED
 from gateway.policy.snapshot import App, Offer, Policy
 from gateway.protocol import jsontext
 from gateway.protocol.catalog import Kind
@@ -27,18 +27,25 @@ async def show(view: View) -> Response:
     earlier, answer, problem = _earlier_calls(policy), None, None
     if view.request.method == "POST":
         try:
-            answer = await asyncio.to_thread(_answer, policy, app, earlier, view.form)
+            answer = await threads.run(_answer, policy, app, earlier, view.form)
         except _BadForm as error:
             problem = str(error)
     return await view.render(
         app.name,
         template="app_explain.html",
         app=app,
+        asked=view.form or _someone_admitted(app),
         tools=app.offers[Kind.TOOL],
         earlier=earlier,
         answer=answer,
         problem=problem,
     )
+
+
+def _someone_admitted(app: App) -> QueryParams:
+    """What the form begins with. An answer about a stranger would only say that they are one."""
+    kind, _, name = min(app.callers, default=AUTHENTICATED)
+    return QueryParams({"groups": name} if kind == "group" else {"kind": kind, "name": name})
 
 
 def _earlier_calls(policy: Policy) -> dict[str, Offer]:

@@ -1,6 +1,5 @@
 """What every page has: a person who may open it, and forms that only they can post."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from starlette.routing import Route
 from gateway import telemetry
 from gateway.authserver import pages
 from gateway.authserver.browsers import Browsers, Person, page_route
-from gateway.console import access
+from gateway.console import access, threads
 from gateway.console.look import LOOK
 from gateway.keys import BrokenSeal
 from gateway.pipeline.context import Services
@@ -79,13 +78,13 @@ class View:
             with self.services.database.snapshot() as connection:
                 return work(connection)
 
-        return await asyncio.to_thread(run)
+        return await threads.run(run)
 
     async def render(
         self, title: str, *paragraphs: str, template: str = "console.html", **values: Any
     ) -> Response:
         values |= {"view": self, "policy": self.services.policy}
-        return await asyncio.to_thread(LOOK.render, title, *paragraphs, template=template, **values)
+        return await threads.run(LOOK.render, title, *paragraphs, template=template, **values)
 
 
 Handler = Callable[[View], Awaitable[Response]]

@@ -45,7 +45,7 @@ def _brief(value: object, longest: int | None = 160) -> str:
 
 def _pairs(detail: Mapping[str, object]) -> str:
     named = (f"{key}: {_brief(value, 60)}" for key, value in detail.items() if key != "event")
-    return ", ".join([*([str(detail["event"])] if "event" in detail else []), *named])
+    return " · ".join([*([str(detail["event"])] if "event" in detail else []), *named])
 
 
 def _by_day(records: Iterable[Record]) -> list[tuple[str, list[Record]]]:

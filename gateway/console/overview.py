@@ -1,19 +1,18 @@
 """The first page: what needs attention, calls over time, and each server's health."""
 
-import asyncio
 import time
 from collections import Counter
 
 from starlette.responses import Response
 
 from gateway.audit import reading
-from gateway.console import approvals, attention, chart, drift
+from gateway.console import approvals, attention, chart, drift, threads
 from gateway.console.frame import Refusal, View
 from gateway.telemetry import timestamp
 
 # The seconds of one bar, and the number of bars.
 _PERIODS = {"1h": (60, 60), "24h": (1800, 48), "7d": (4 * 3600, 42), "30d": (86_400, 30)}
-_LATEST_REFUSALS = 6
+_LATEST_REFUSALS = 10
 
 
 async def show(view: View) -> Response:
@@ -22,12 +21,13 @@ async def show(view: View) -> Response:
         raise Refusal(404, "There is no such period", f"Choose one of {', '.join(_PERIODS)}.")
     step, bars = _PERIODS[period]
     since = timestamp((time.time() // step - bars + 1) * step)
-    buckets = await asyncio.to_thread(reading.activity, services.database, since, step)
+    buckets = await threads.run(reading.activity, services.database, since, step)
     refused = reading.Query(kind="call", decision="deny", since=since)
-    latest = await asyncio.to_thread(
-        reading.page, services.database, refused, limit=_LATEST_REFUSALS
-    )
+    latest = await threads.run(reading.page, services.database, refused, limit=_LATEST_REFUSALS)
     facts = attention.Facts(services, await approvals.waiting(view), drift.current(services))
+    changes = Counter(each.server for each in facts.drifts)
+    health = {name: pool.health for name, pool in services.pools.items()}
+    worst_first = sorted(health, key=lambda name: (not health[name].fault, not changes[name], name))
     return await view.render(
         "Overview",
         template="overview.html",
@@ -37,6 +37,6 @@ async def show(view: View) -> Response:
         periods=_PERIODS,
         since=since,
         refusals=latest.records,
-        health={name: pool.health for name, pool in services.pools.items()},
-        changes=Counter(each.server for each in facts.drifts),
+        health={name: health[name] for name in worst_first},
+        changes=changes,
     )

@@ -44,7 +44,7 @@ def test_an_approver_sees_the_whole_call_and_approves_it(office):
     assert json.loads(shown) == arguments
     assert page.text.count("<script") == 1
     assert "default-src 'none'" in page.headers["content-security-policy"]
-    for part in (caller.user, "main", "It is a write.", "After web.read at", "`asks`"):
+    for part in (caller.user, "main", "It is a write.", "After web.read at", "the set asks"):
         assert part in text_of(page)
 
     assert lead.decide(page, "approve", comment="Fine.").status_code == 303
@@ -169,9 +169,18 @@ def test_the_queue_shows_the_earlier_calls_that_matter_and_no_others(office):
     web.call("read", page="the one that counted")
     id_ = held(host, text="short")
     web.call("read", page=f"a later one, naming {id_}")
-    card = card_of(lead.open(f"{office.console}/queue"), id_)
+    card = card_of(lead.open(f"{office.console}/approvals"), id_)
     assert "the one that counted" in card and "a later one" not in card
     assert "short" in card and 'value="approve"' in card
+
+
+def test_the_live_queue_is_sent_only_the_cards_that_it_lacks(office):
+    host, lead = office.host(office.person()), office.person("leads")
+    lead.open(office.console)
+    old, new = held(host, n=1), held(host, n=2)
+    page = lead.open(f"{office.console}/queue?has={old}").text
+    assert f"{old} {new}" in re.search('data-waiting="(.*?)"', page)[1]
+    assert f"ticket-{new}" in page and f"ticket-{old}" not in page
 
 
 def test_a_damaged_ticket_keeps_no_other_from_the_queue(office):

@@ -1,15 +1,24 @@
 """The trail in the browser: searched, paged, read and exported, all on the record."""
 
+import asyncio
 import csv
 import html
 import json
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 
-from gateway.console import audit
-from gateway.errors import Finding
+from benchmarks import trail
+from gateway.audit import reading
+from gateway.audit.records import records
+from gateway.console import download
+from gateway.state import State
+from gateway.store.database import Database
 from tests.console.office import press, text_of
+
+EVERYTHING = reading.Query()
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +33,13 @@ def caller(office):
 
 def ids(page):
     return re.findall(r"/audit/records/(\w+)", page.text)
+
+
+def exported(database, ending):
+    async def body():
+        return b"".join([chunk async for chunk in download.chunks(database, EVERYTHING, ending)])
+
+    return asyncio.run(body()).decode().splitlines()
 
 
 def test_pages_hold_every_match_once_newest_first(office, auditor, caller):
@@ -43,7 +59,8 @@ def test_a_search_is_recorded_and_leads_to_the_whole_record(office, auditor, cal
     assert [json.loads(whole)] == office.world.audit(id=id_)
     assert "<img" not in page.text and "\u202e" not in page.text
     detail = {"event": "search", "by": f"user:corp/{auditor.user}"}
-    assert office.world.audit(detail={**detail, "filters": {"text": "NEEDLE", "kind": "call"}})
+    detail["filters"] = {"text": "NEEDLE", "kind": "call"}
+    assert office.world.audit(subject=auditor.user, detail=detail)
 
 
 def test_an_export_holds_what_was_searched_for_and_is_recorded(office, auditor, caller):
@@ -64,17 +81,34 @@ def test_an_export_holds_what_was_searched_for_and_is_recorded(office, auditor, 
     assert [each["format"] for each in exports] == ["jsonl", "csv"]
 
 
-def test_an_export_ends_by_naming_the_damage():
-    def lines():
-        yield from ["x" * 40_000] * 3
-        raise Finding("Left out 1 damaged record.")
+def test_an_export_of_many_batches_is_whole_and_ends_by_naming_the_damage(tmp_path):
+    state = State(tmp_path)
+    trail.write(state, 1200)
+    with closing(Database(state.database_file)) as database:
+        whole = [*reading.lines(database, EVERYTHING)]
+        assert exported(database, "jsonl") == whole
+        assert exported(database, "csv") == [*reading.csv_lines(database, EVERYTHING)]
+        with database.transaction() as connection:
+            connection.execute(records.update().where(records.c.position == 1).values(body="torn"))
+        assert exported(database, "jsonl") == [*whole[1:], str(reading.damage(1))]
 
-    chunks = list(audit._chunks(lines()))
-    assert len(chunks) == 2
-    assert b"".join(chunks).split(b"\n") == [b"x" * 40_000] * 3 + [
-        b"Left out 1 damaged record.",
-        b"",
-    ]
+
+def test_stalled_downloads_keep_no_connection_from_a_call(tmp_path):
+    state = State(tmp_path)
+    trail.write(state, 600)
+
+    async def stall(database):
+        downloads = [download.chunks(database, EVERYTHING, "jsonl") for _ in range(20)]
+        for each in downloads:
+            assert await anext(each)
+        with database.transaction() as connection:
+            connection.execute(records.delete())
+        # A reader that was still open would keep the log from being emptied.
+        with closing(sqlite3.connect(state.database_file)) as other:
+            assert other.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone() == (0, 0, 0)
+
+    with closing(Database(state.database_file)) as database:
+        asyncio.run(stall(database))
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,8 @@ def test_an_app_shows_what_its_hosts_get_and_what_the_commands_print(office, aud
         ]
 
     page = auditor.open(f"{url}/main")
-    assert {each["name"]: each for each in blocks(page)} == office.host(office.person()).tools()
+    served = office.host(office.person()).result("tools/list")["tools"]
+    assert {each["name"]: each for each in blocks(page)} == {each["name"]: each for each in served}
     tokens = json.loads(world.run("cost", "--json").stdout)["apps"]["main"]["tokens"]
     assert f"{tokens} of 4,000" in text_of(page)
     printed = json.loads(world.run("connect", "main", "--for", "cursor").stdout)

@@ -2,7 +2,7 @@
 for (const button of navigator.clipboard ? document.querySelectorAll("[data-copy]") : []) {
   button.hidden = false;
   button.addEventListener("click", async () => {
-    await navigator.clipboard.writeText(button.previousElementSibling.textContent);
+    await navigator.clipboard.writeText(button.nextElementSibling.textContent);
     button.textContent = "Copied";
     setTimeout(() => (button.textContent = "Copy"), 1500);
   });
@@ -26,11 +26,13 @@ function say(words, state) {
   live.dataset.state = state;
 }
 
+const undecided = () =>
+  [...queue.children].filter((card) => [undefined, "failed"].includes(card.dataset.state));
+
 function merge(fresh) {
-  const waiting = new Set([...fresh.children].map((card) => card.id));
-  for (const card of queue.children) {
-    const isOpen = [undefined, "failed"].includes(card.dataset.state);
-    if (isOpen && !waiting.has(card.id)) stamp(card, "No longer waiting", "gone");
+  const waiting = fresh.dataset.waiting.split(" ");
+  for (const card of undecided()) {
+    if (!waiting.includes(card.dataset.ticket)) stamp(card, "No longer waiting", "gone");
   }
   for (const card of [...fresh.children].filter(({ id }) => !document.getElementById(id))) {
     // A click that was already on its way must not land on a call that nobody has read.
@@ -45,7 +47,9 @@ function merge(fresh) {
 
 async function refresh() {
   try {
-    const response = await fetch(queue.dataset.source, { signal: AbortSignal.timeout(10000) });
+    const known = new URLSearchParams(undecided().map((card) => ["has", card.dataset.ticket]));
+    const signal = AbortSignal.timeout(10000);
+    const response = await fetch(`${queue.dataset.source}?${known}`, { signal });
     if (response.status === 403) return say("Signed out. Reload.", "off");
     merge(parse(await response.text()).getElementById("queue"));
   } catch {
