@@ -62,7 +62,7 @@ class Keeper(Protocol):
         """`connection` holds the write lock, so no two changes cross."""
 
 
-class _KeyFile:
+class KeyFile:
     def __init__(self, state: State) -> None:
         self.name = str(state.keys_file)
         self._state = state
@@ -107,7 +107,7 @@ class Keys:
                 "Restore it from a backup, or start afresh with another --state folder."
             )
         state.create_once(state.keys_file, new_ring().decode())
-        return cls.kept_by(_KeyFile(state))
+        return cls.kept_by(KeyFile(state))
 
     @classmethod
     def kept_by(cls, keeper: Keeper) -> "Keys":

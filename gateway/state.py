@@ -26,12 +26,15 @@ class State:
     def prepare(self) -> None:
         """Creates the folder, closes it to other users, and keeps it out of git."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        mode = self.folder.stat().st_mode
-        if mode & stat.S_ISVTX or Path.cwd().is_relative_to(self.folder.resolve()):
-            raise GatewayError(f"{self.folder} has other uses. Give --state a folder of its own.")
-        if mode & 0o077:
+        self.require_own_folder()
+        if self.folder.stat().st_mode & 0o077:
             self.folder.chmod(0o700)
         self.create_once(self.folder / ".gitignore", "*\n")
+
+    def require_own_folder(self) -> None:
+        is_shared = self.folder.stat().st_mode & stat.S_ISVTX
+        if is_shared or Path.cwd().is_relative_to(self.folder.resolve()):
+            raise GatewayError(f"{self.folder} has other uses. Give --state a folder of its own.")
 
     def create_once(self, path: Path, text: str) -> None:
         """Writes a private file whole or not at all. When processes race, the first one wins."""

@@ -48,14 +48,18 @@ class Storage:
             on_failure.pop_all()
         return database, keys
 
-    def _open_own(self, create: bool) -> tuple[Database, Keys]:
+    def require_same_kind(self) -> None:
         state = self.state
-        if state.database_note.exists():
+        if self.shared is None and state.database_note.exists():
             raise GatewayError(
                 f"{state.folder} has been used with PostgreSQL, but no `database` was found in the "
                 "policy. Pass the --policies that `gateway serve` uses. "
                 f"To use SQLite from now on, delete {state.database_note}."
             )
+
+    def _open_own(self, create: bool) -> tuple[Database, Keys]:
+        state = self.state
+        self.require_same_kind()
         if not create and not state.database_file.exists():
             raise GatewayError(
                 f"There is no database in {state.folder}. "

@@ -22,6 +22,7 @@ _COMMANDS = {
     "cost": "Count the tokens of each server, app and tool.",
     "eval": "Measure how well an app's tools are chosen.",
     "serve": "Serve each app at its own URL.",
+    "doctor": "Try each server, issuer and secret, and say what to mend.",
     "token": "Issue, list and revoke access tokens.",
     "login": "Print a one-time link that signs a browser in.",
     "keys": "Rotate the gateway's keys.",

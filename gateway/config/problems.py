@@ -23,6 +23,7 @@ class Problem:
     place: Place
     message: str
     severity: str = "error"
+    path: KeyPath = field(default=(), compare=False)
 
     def __str__(self) -> str:
         return f"{self.place}: {self.severity}: {self.message}"
@@ -50,7 +51,7 @@ class Report:
 
     def problem(self, path: KeyPath, message: str, severity: str = "error") -> Problem:
         dotted = ".".join(step for step in path if isinstance(step, str))
-        return Problem(self.place_of(path), f"{dotted}: {message}", severity)
+        return Problem(self.place_of(path), f"{dotted}: {message}", severity, path)
 
     def add(self, path: KeyPath, message: str, severity: str = "error") -> None:
         self.problems.add(self.problem(path, message, severity))

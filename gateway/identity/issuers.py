@@ -52,14 +52,17 @@ class OutsideIssuer:
                 await self._fetch()
             await asyncio.sleep(REFRESH_SECONDS)
 
+    async def fetch_keys(self) -> list[jwk.Key]:
+        await self.provider.metadata(afresh=True)
+        status, key_set = await self.provider.fetch(await self.provider.endpoint("jwks_uri"))
+        if status != 200 or not (keys := list(public_keys(key_set))):
+            raise Unreachable("Its key set holds no usable signing key.")
+        return keys
+
     async def _fetch(self) -> None:
         """On any failure, the last good keys stay."""
         try:
-            await self.provider.metadata(afresh=True)
-            status, key_set = await self.provider.fetch(await self.provider.endpoint("jwks_uri"))
-            if status != 200 or not (keys := list(public_keys(key_set))):
-                raise Unreachable("Its key set holds no usable signing key.")
-            self._keys = keys
+            self._keys = await self.fetch_keys()
         except Unreachable as error:
             telemetry.warning("issuer_unavailable", issuer=self.issuer.name, cause=str(error))
 

@@ -30,13 +30,14 @@ def _placeholders(is_numbered: bool, rows: int, columns: int) -> str:
 
 
 class Database:
-    def __init__(self, place: Path | str, *, create: bool = True) -> None:
+    def __init__(self, place: Path | str, *, create: bool = True, migrate: bool = True) -> None:
         """`place` is SQLite's file, or PostgreSQL's URL."""
         self._backend: Backend = Sqlite(place) if isinstance(place, Path) else _postgres(place)
         self.name = self._backend.name
         try:
-            with self._backend.starting():
-                self._migrate(create)
+            if migrate:
+                with self._backend.starting():
+                    self._migrate(create)
         except BaseException:
             self.close()
             raise
@@ -74,21 +75,27 @@ class Database:
     def close(self) -> None:
         self._backend.close()
 
-    def _migrate(self, create: bool) -> None:
+    def versions(self) -> tuple[str | None, str]:
+        """Its schema's, if it has one, and this program's. Raises if no migration leads there."""
         known = sorted(path.name[:4] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
         with self.snapshot() as connection:
             current, tables = None, sql.inspect(connection).get_table_names()
             if "alembic_version" in tables:
                 current = connection.scalar(sql.text("SELECT version_num FROM alembic_version"))
-        if current == known[-1]:
-            return
-        check = f"Check {self._backend.chosen_by}."
         if current is None and tables:
+            check = f"Check {self._backend.chosen_by}."
             raise StoreError(f"{self.name} is not a gateway's database. {check}")
-        if current is None and not create:
-            raise StoreError(f"No gateway has used {self.name} yet. {check}")
         if current is not None and current not in known:
             raise StoreError(f"A newer version wrote {self.name}. Upgrade the gateway.")
+        return current, known[-1]
+
+    def _migrate(self, create: bool) -> None:
+        current, latest = self.versions()
+        if current == latest:
+            return
+        if current is None and not create:
+            check = f"Check {self._backend.chosen_by}."
+            raise StoreError(f"No gateway has used {self.name} yet. {check}")
         # Imported only when there is work for it, since it takes a third of a second.
         from alembic import command, config
 
