@@ -46,7 +46,8 @@ def new_home() -> Path:
     homes = protection.homes()
     homes.mkdir(mode=0o700, exist_ok=True)
     status = homes.lstat()
-    if status.st_uid != os.geteuid() or status.st_mode != stat.S_IFDIR | 0o700:
+    # It inherits set-group-ID from a volume that Kubernetes has given an `fsGroup`.
+    if status.st_uid != os.geteuid() or status.st_mode & ~stat.S_ISGID != stat.S_IFDIR | 0o700:
         raise NotSent(f"{homes} is not the gateway's alone. Remove it, or set TMPDIR.")
     return Path(tempfile.mkdtemp(dir=homes))
 
