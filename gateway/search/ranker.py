@@ -55,8 +55,13 @@ class Ranker:
         return Index([tool.name for tool in fields], self.scorer(fields) if fields else Words([]))
 
 
-def open_ranker(model: str | None, cache: Path) -> Ranker:
-    """The ranker for a policy's `search_model`. Embeddings are kept in the folder `cache`."""
+def open_ranker(
+    model: str | None, cache: Path, is_moot: Callable[[], bool] = lambda: False
+) -> Ranker:
+    """The ranker for a policy's `search_model`. Embeddings are kept in the folder `cache`.
+
+    Once `is_moot`, an index that is being embedded ends with CancelledError.
+    """
     has_extra = all(map(find_spec, _EXTRA))
     if model == "none" or (model is None and not has_extra):
         return Ranker()
@@ -69,4 +74,4 @@ def open_ranker(model: str | None, cache: Path) -> Ranker:
     from gateway.search.embeddings.model import load
 
     loaded = load(model or f"{DEFAULT_MODEL}@{DEFAULT_REVISION}")
-    return Ranker(f"words + {model or DEFAULT_MODEL}", partial(Meaning, loaded, cache))
+    return Ranker(f"words + {model or DEFAULT_MODEL}", partial(Meaning, loaded, cache, is_moot))

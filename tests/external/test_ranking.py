@@ -13,6 +13,7 @@ import pytest
 from benchmarks.selection import accuracy
 from gateway.errors import GatewayError
 from gateway.search.ranker import DEFAULT_MODEL, DEFAULT_REVISION, Ranker, open_ranker
+from tests.support.world import eventually, tool
 
 TOOLS = [
     {"name": "get_forecast", "description": "Returns the weather for a city."},
@@ -96,13 +97,23 @@ def test_meaning_finds_what_words_cannot(ranker):
     assert Ranker().index(TOOLS).rank(RAIN, 1) == []
 
 
+def test_a_stop_does_not_wait_for_the_first_index(ranker, world):
+    tools = [tool(f"tool_{n}", f"Reads page {n} of the wiki. " * 9) for n in range(1000)]
+    app = {"tools": {"one": ["*"]}, "search": True}
+    world.start({"one": world.scripted(tools=tools).entry()}, {"main": app})
+    embedded = world.state / "cache" / "embeddings"
+    eventually(lambda: '"serving"' in world.log() and embedded.exists(), 60)
+    world.stop()
+    assert len(list(embedded.iterdir())) < len(tools)
+
+
 def test_among_limits_the_answer(ranker):
     assert ranker.index(TOOLS).rank(RAIN, 5, among={"bare"}) == ["bare"]
 
 
 @pytest.mark.parametrize("size", [0, 1, 2])
 def test_the_smallest_catalogues(ranker, size):
-    assert ranker.index(TOOLS[:size]).rank(RAIN, 5) == [tool["name"] for tool in TOOLS[:size]]
+    assert ranker.index(TOOLS[:size]).rank(RAIN, 5) == [each["name"] for each in TOOLS[:size]]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from pathlib import Path
 
 import numpy as np
@@ -24,10 +25,16 @@ _TINY = 1e-6
 
 
 class Meaning:
-    def __init__(self, model: Model, cache: Path, tools: Sequence[Fields]) -> None:
+    def __init__(
+        self, model: Model, cache: Path, is_moot: Callable[[], bool], tools: Sequence[Fields]
+    ) -> None:
         self._model = model
         self._words = Words(tools)
-        vectors = [_embed(model, cache, _texts(tool)) for tool in tools]
+        vectors = []
+        for tool in tools:
+            if is_moot():
+                raise CancelledError
+            vectors.append(_embed(model, cache, _texts(tool)))
         clauses = [each[len(_BLEND) :] for each in vectors]
         self._tools = _apart(np.stack([_BLEND @ each[: len(_BLEND)] for each in vectors]))
         self._clauses = _apart(np.concatenate(clauses))
