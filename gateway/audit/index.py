@@ -4,7 +4,7 @@ It only says where to look. What no block covers is read in full, and every cand
 the query itself, so an index that lags costs time and never an answer.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sql
@@ -32,7 +32,6 @@ minutes = sql.Table(
 # Terms among the fields, for records whose words are not indexed, or nothing at all.
 LONG, DAMAGED = "long", "damaged"
 _CANDIDATES_AT_ONCE = 200
-_MOST_TERMS = 500
 
 
 class Extent(NamedTuple):
@@ -98,16 +97,17 @@ def _candidates(
     fields: bytes, terms: list[str], packed: bytes, words: list[str]
 ) -> set[int] | None:
     """None when nothing narrows the block down."""
+    if not postings.is_whole(fields) or (words and not postings.is_whole(packed)):
+        return None
 
-    def each() -> Iterator[set[int]]:
+    def each() -> Iterator[Sequence[int]]:
         for term in terms:
             yield postings.having(fields, term)
         for word in words:
-            if (places := postings.within(packed, word, _MOST_TERMS)) is not None:
-                yield places | postings.having(fields, LONG)
+            yield (*postings.within(packed, word), *postings.having(fields, LONG))
 
     found = None
     for places in each():
-        if not (found := places if found is None else found & places):
+        if not (found := set(places) if found is None else found.intersection(places)):
             break
-    return None if found is None else found | postings.having(fields, DAMAGED)
+    return None if found is None else found.union(postings.having(fields, DAMAGED))

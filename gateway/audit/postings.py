@@ -21,24 +21,28 @@ def pack(places: Mapping[str, Sequence[int]]) -> bytes:
     return _HEADER.pack(len(terms), len(places)) + terms + numbers
 
 
-def having(packed: bytes, term: str) -> set[int]:
-    return within(packed, f"\n{term}\n") or set()
+def is_whole(packed: object) -> bool:
+    """Whether it is as long as it says."""
+    if not isinstance(packed, bytes) or len(packed) < _HEADER.size:
+        return False
+    size, count = _HEADER.unpack_from(packed)
+    places: int = _HEADER.size + size + 4 * (count + 1)
+    return len(packed) == places + 2 * int.from_bytes(packed[places - 4 : places], "little")
 
 
-def within(packed: bytes, part: str, most_terms: int = 1) -> set[int] | None:
-    """The places of the terms that hold `part`. None when there are too many terms to unpack."""
+def having(packed: bytes, term: str) -> Sequence[int]:
+    return within(packed, f"\n{term}\n")
+
+
+def within(packed: bytes, part: str) -> Sequence[int]:
+    """The places of the terms that hold `part`, in no order and with repeats."""
     size, count = _HEADER.unpack_from(packed)
     needle, at, ends = part.encode(), _HEADER.size, _HEADER.size + size
-    line, lines = -1, list[int]()
+    places, line, runs = ends + 4 * (count + 1), -1, []
     while (hit := packed.find(needle, at, ends)) >= 0:
-        if len(lines) == most_terms:
-            return None
         line += packed.count(b"\n", at, hit + 1)
-        lines.append(line)
-        at = packed.index(b"\n", hit + 1)
-    found: set[int] = set()
-    for line in lines:
         start, end = _SPAN.unpack_from(packed, ends + 4 * line)
-        offset = ends + 4 * (count + 1) + 2 * start
-        found.update(struct.unpack_from(f"<{end - start}H", packed, offset))
-    return found
+        runs.append(packed[places + 2 * start : places + 2 * end])
+        at = packed.index(b"\n", hit + 1)
+    found = b"".join(runs)
+    return struct.unpack(f"<{len(found) // 2}H", found)
