@@ -77,13 +77,18 @@ def posts(receiver, sink, about, count=1):
     return eventually(found)
 
 
-def verified(post, key=KEY):
-    headers, body = post
+def verify_signature(headers, body, key=KEY):
+    """Written from the Standard Webhooks specification."""
+    assert "." not in headers["webhook-id"]
     signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + body
     version, signature = headers["webhook-signature"].split(",")
     assert (version, base64.b64decode(signature)) == ("v1", hmac.digest(key, signed, "sha256"))
     assert abs(int(headers["webhook-timestamp"]) - time.time()) < 300
-    return json.loads(body)
+
+
+def verified(post, key=KEY):
+    verify_signature(*post, key)
+    return json.loads(post[1])
 
 
 def test_a_ticket_is_announced_once_signed_and_without_arguments(shared, receiver):

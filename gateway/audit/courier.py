@@ -12,6 +12,7 @@ from functools import partial
 from http import HTTPStatus
 from typing import Any
 
+import msgspec
 import sqlalchemy as sql
 
 from gateway import telemetry
@@ -35,6 +36,7 @@ _BREATH_SECONDS = 0.02
 _PAUSES = (0.5, 1, 2, 5, 10)
 _LONGEST_PAUSE = 60
 _LONGEST_KEPT_FIELD = 500
+_TOO_LARGE = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
 
 
 class Courier:
@@ -83,16 +85,23 @@ class Courier:
             if batch.next is None:
                 break
             answer = await self._deliver(send, batch)
-            if answer.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE and len(batch.lines) > 1:
-                self._characters = sum(map(len, batch.lines)) // 2
-            elif answer.failure is not None:
-                await self._transact(partial(self.lease.complain, failure=answer.failure))
-                return answer
-            else:
+            self._resize(batch, answer)
+            if answer.failure is None:
                 is_held = await self._transact(partial(self.lease.advance, position=batch.next))
                 self._cursor = batch.next if is_held else None
+            elif answer.status != _TOO_LARGE or len(batch.lines) == 1:
+                await self._transact(partial(self.lease.complain, failure=answer.failure))
+                return answer
             await asyncio.sleep(_BREATH_SECONDS)
         return None
+
+    def _resize(self, batch: reading.Page, answer: Answer) -> None:
+        """A receiver that is too slow for a batch would otherwise be sent it for ever."""
+        size = sum(map(len, batch.lines))
+        if answer.failure is None:
+            self._characters = min(self._characters + size // 4, reading.BATCH_CHARACTERS)
+        elif answer.status in (None, _TOO_LARGE):
+            self._characters = size // 2
 
     async def _hold(self) -> int | None:
         if (now := time.monotonic()) >= self._renew_at:
@@ -109,7 +118,7 @@ class Courier:
         id_ = f"{batch.records[0].id}-{batch.records[-1].id}"
         answer = await send(batch.lines, id_, may_repeat=self._may_repeat)
         # Or any caller could stop the stream for good, with one large argument.
-        if answer.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE and len(batch.lines) == 1:
+        if answer.status == _TOO_LARGE and len(batch.lines) == 1:
             answer = await send([_cut(batch.lines[0])], f"{id_}-cut", may_repeat=True)
         self._may_repeat = answer.failure is not None
         return answer
@@ -117,6 +126,6 @@ class Courier:
 
 def _cut(line: str) -> str:
     """The record with null for its long fields, which `cut` names."""
-    record = jsontext.parse(line.encode())
+    record = msgspec.json.decode(line)
     long = [key for key in record if len(jsontext.encode(record[key])) > _LONGEST_KEPT_FIELD]
     return escape_invisible(jsontext.encode(record | dict.fromkeys(long) | {"cut": long}).decode())

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import sqlalchemy as sql
 
@@ -35,6 +36,8 @@ _INDEX_SECONDS = 1
 _FAREWELL_SECONDS = 1
 # Other processes poll for the write lock, and need gaps to find it free.
 _PAUSE_SECONDS = 0.02
+# Outlasts `attending`, or frequent reloads of the policy would put checkpoints off for good.
+_signing_due = WeakKeyDictionary[Recorder, float]()
 
 
 @contextmanager
@@ -114,9 +117,14 @@ async def _summarise(recorder: Recorder) -> None:
 
 async def _sign(recorder: Recorder) -> None:
     while True:
-        await asyncio.sleep(_CHECKPOINT_SECONDS)
+        await asyncio.sleep(_signing_due.setdefault(recorder, _next_signing()) - time.monotonic())
+        _signing_due[recorder] = _next_signing()
         with suppress(StoreError):
             await recorder.transact(_sign_news)
+
+
+def _next_signing() -> float:
+    return time.monotonic() + _CHECKPOINT_SECONDS
 
 
 def _sign_news(ledger: Ledger) -> None:

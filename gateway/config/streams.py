@@ -10,6 +10,11 @@ from gateway.config.problems import Report
 from gateway.config.settings import StreamSettings
 from gateway.config.values import split_url
 
+# With a length of its own, a receiver would confirm a batch of which it has read a part.
+_OWN_HEADER = re.compile(
+    r"content-length|transfer-encoding|webhook-(id|timestamp|signature)", re.IGNORECASE
+)
+
 
 @dataclass(frozen=True, repr=False)
 class Stream:
@@ -34,6 +39,8 @@ def check(document: Document) -> None:
         elif entry.stdout and has_stdout:
             document.report.add(path, "Another stream already has `stdout`. Keep one.")
         has_stdout |= entry.stdout
+        for header in filter(_OWN_HEADER.fullmatch, entry.headers):
+            document.report.add((*path, "headers", header), "The gateway sets this. Remove it.")
 
 
 def _texts(entry: StreamSettings) -> Iterator[str]:
@@ -57,9 +64,13 @@ def resolve(
 
 def _webhook(name: str, entry: StreamSettings, variables: Mapping[str, str]) -> Stream:
     url = references.expand(entry.webhook or "", variables)
-    split_url(url)
+    has_user = "@" in split_url(url).netloc
     secret = references.expand(entry.secret or "", variables)
     headers = {key: references.expand(text, variables) for key, text in entry.headers.items()}
+    if entry.secret is not None and not secret:
+        raise ValueError("`secret` is empty, so nothing would be signed. Give it a value.")
+    if has_user and "authorization" in map(str.lower, headers):
+        raise ValueError("Give a user in the URL or the header Authorization, not both.")
     for key, value in headers.items():
         if not re.fullmatch(r"[\t -~]*", value):
             raise ValueError(f"The header {key} needs one line of printable ASCII.")

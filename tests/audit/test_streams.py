@@ -1,0 +1,149 @@
+"""Real gateways stream their trail, configured as docs/audit.md has it."""
+
+import json
+import subprocess
+import sys
+import threading
+from contextlib import closing
+
+import pytest
+import yaml
+
+from tests.audit import chain
+from tests.audit.siem import HIDDEN, receiving
+from tests.audit.test_manual import blocks
+from tests.support.hosts import said
+from tests.support.world import WAIVER, World, await_port, eventually
+from tests.test_notifier import SECRET, verify_signature
+
+TOKEN = "the-receivers-own-token"
+(DOCUMENTED,) = (yaml.safe_load(block)["audit"]["streams"] for block in blocks("audit", "yaml"))
+
+
+@pytest.fixture
+def siem(world):
+    with receiving() as siem:
+        world.env |= {"SIEM_URL": siem.url, "SIEM_TOKEN": TOKEN, "SIEM_SECRET": SECRET}
+        world.env["no_proxy"] = "*"
+        yield siem
+
+
+def start(world):
+    world.start({"one": world.scripted().entry()}, audit={"streams": {"siem": DOCUMENTED["siem"]}})
+    return world.host()
+
+
+def state_of(world, status=0):
+    (lag,) = json.loads(world.run("audit", "streams", "--json", status=status).stdout)
+    return lag
+
+
+def test_all_arrives_signed_through_an_outage_and_a_restart_and_verifies(world, siem):
+    host = start(world)
+    host.call("read", tag="before")
+    siem.await_text("before")
+    siem.answer = lambda body: 503
+    assert said(host.call("read", tag="during")) == {"tag": "during"}
+    host.call("read", quoting=f"{siem.url} {TOKEN} {SECRET}")
+    eventually(lambda: "audit_stream_failing" in world.log())
+    world.stop()
+    shown = world.run("audit", "streams", status=1).stdout
+    assert "HTTP 503" in shown
+    siem.answer = lambda body: 200
+    world.serve()
+    siem.await_text("during")
+    world.stop()
+
+    assert list(dict.fromkeys(siem.lines)) == chain.exported(world)
+    assert state_of(world)["waiting"] == 0
+    for headers, body in siem.posts:
+        verify_signature(headers, body)
+        assert headers["Authorization"] == f"Bearer {TOKEN}"
+        assert headers["Content-Type"] == "application/x-ndjson"
+    written = world.log() + shown + "".join(siem.lines)
+    assert not any(secret in written for secret in (HIDDEN, TOKEN, SECRET))
+
+    (received := world.folder / "received").write_text("\n".join(dict.fromkeys(siem.lines)))
+    key = world.run("audit", "key").stdout
+    chain.verdict(world, f"--export={received}", f"--key={key}", status=0)
+
+
+@pytest.mark.slow
+def test_when_a_gateway_is_killed_in_mid_delivery_another_repeats_it(world, siem, tmp_path_factory):
+    start(world)
+    siem.await_text("loaded")
+    with closing(World(tmp_path_factory.mktemp("other"))) as other:
+        other.env = world.env | {"GATEWAY_POLICIES": str(other.policies)}
+        host = start(other)
+        host.call("read", tag="through the other")
+        siem.await_text("through the other")
+        assert siem.numbers() == sorted(set(siem.numbers()))
+
+        killed = threading.Event()
+
+        def die_before_the_answer(body):
+            if b"last words" in body and not killed.is_set():
+                world.gateway.kill()
+                world.gateway.wait()
+                killed.set()
+            return 200
+
+        siem.answer = die_before_the_answer
+        host.call("read", tag="last words")
+        assert killed.wait(15)
+        eventually(lambda: sum("last words" in line for line in siem.lines) == 2, 40)
+        other.stop()
+    assert list(dict.fromkeys(siem.lines)) == chain.exported(world)
+
+
+@pytest.mark.slow
+def test_a_stdout_that_nobody_reads_holds_up_no_call_and_no_stop(world):
+    def serve(stdout):
+        command = [sys.executable, "-m", "gateway", "serve", "--port", str(world.port), *WAIVER]
+        with (world.folder / "gateway.log").open("ab") as log:
+            world.gateway = world.spawn(command, stdout=stdout, stderr=log)
+        await_port(world.port, world.gateway)
+
+    chain.write(world, *(chain.call(1) for _ in range(1000)))
+    streams = {"out": DOCUMENTED["container"]}
+    world.write_policy({"one": world.scripted().entry()}, audit={"streams": streams})
+    world.run("pin", "--yes")
+    serve(subprocess.PIPE)
+    with world.gateway.stdout as stalled:
+        first = stalled.readline()
+        assert said(world.host().call("read", tag="stalled")) == {"tag": "stalled"}
+        world.stop()
+        first += stalled.read()
+    assert 0 < first.count(b"\n") < 500 < state_of(world)["waiting"]
+    assert first.decode().splitlines() == chain.exported(world)[: first.count(b"\n")]
+
+    with (printed := world.folder / "stdout").open("wb") as file:
+        serve(file)
+    eventually(lambda: not state_of(world)["waiting"])
+    world.stop()
+    assert printed.read_text().splitlines() == chain.exported(world)
+
+
+@pytest.mark.parametrize(
+    ("entry", "cure"),
+    [
+        ({}, "Give either `webhook` or `stdout: true`"),
+        ({"stdout": True, "webhook": "${SIEM_URL}"}, "Give either"),
+        ({"stdout": True, "secret": "${SIEM_SECRET}"}, "go with `webhook`"),
+        ({"stdout": True}, "Another stream already has `stdout`"),
+        ({"webhook": "${UNSET_HOOK}"}, "is not set"),
+        ({"webhook": "${SIEM_TOKEN}"}, "Write a whole URL"),
+        ({"webhook": "${SIEM_URL}", "secret": "whsec_!${SIEM_TOKEN}"}, "base64"),
+        ({"webhook": "${SIEM_URL}", "secret": "${UNSET_SECRET:-}"}, "`secret` is empty"),
+        ({"webhook": "${SIEM_URL}", "headers": {"X-A": "${SIEM_TOKEN}\nX-B: b"}}, "one line"),
+        ({"webhook": "${SIEM_URL}", "headers": {"Content-Length": 9}}, "The gateway sets this"),
+        ({"webhook": "${WITH_USER}", "headers": {"authorization": "b"}}, "not both"),
+    ],
+    ids=str,
+)
+def test_a_wrong_entry_names_its_cure_and_no_secret(world, siem, entry, cure):
+    world.env["WITH_USER"] = siem.url.replace("//", f"//ana:{TOKEN}@")
+    world.write_policy({}, {}, audit={"streams": {"first": {"stdout": True}, "second": entry}})
+    output = world.run("serve", "--port", str(world.port), status=1).output
+    assert cure in output
+    assert not any(secret in output for secret in (HIDDEN, TOKEN, SECRET))
