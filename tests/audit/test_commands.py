@@ -1,153 +1,213 @@
-"""`audit verify`, `list` and `export`, on a trail of two writers."""
+"""`audit list` and `audit export`, on what a real gateway recorded."""
 
+import csv
+import io
 import json
-import sqlite3
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+import os
+import pty
+import shlex
+import signal
+import subprocess
+import sys
+from contextlib import closing, suppress
+from functools import reduce
 
 import pytest
 
-from gateway.audit.records import Record, link
-from gateway.cli.books import open_books
-from gateway.state import State
+from gateway.audit.records import KINDS, Record
+from tests.approvals.desk import held
+from tests.audit import chain
+from tests.audit.test_manual import DOCS, blocks
+from tests.audit.test_tampering import DAMAGE
+from tests.support.world import eventually
 
-COLUMNS = "id, time, kind, subject, app, server, tool, decision, body, hash"
-EDIT = "UPDATE audit_records SET body = replace(body, 'payroll', 'recipes') WHERE position = 2"
-LAST_WRITER = "DELETE FROM audit_checkpoints WHERE seq = 5"
-
-
-def second(assignment):
-    return f"UPDATE audit_records SET {assignment} WHERE position = 2"
-
-
-TAMPERING = {
-    "edit": (EDIT, "Record r2 was edited"),
-    "edited column": (second("subject = 'bo'"), "Record r2 was edited"),
-    "edited hash": (second("hash = 'f' || hash"), "Record r2 was edited"),
-    "removal": ("DELETE FROM audit_records WHERE position = 2", "Record r3 is number 3"),
-    "removed start": ("DELETE FROM audit_records WHERE position = 1", "Record r2 is number 2"),
-    "reorder": (second("position = 99"), "removed, inserted or moved"),
-    "insert": (
-        f"INSERT INTO audit_records ({COLUMNS}) SELECT {COLUMNS} FROM audit_records LIMIT 1",
-        "removed, inserted or moved",
-    ),
-    "cut tail": ("DELETE FROM audit_records WHERE position = 6", "but was signed at 5"),
-    "cut tail and checkpoint to match": (
-        "DELETE FROM audit_records WHERE position = 6; UPDATE audit_checkpoints SET seq = 4, "
-        "hash = (SELECT hash FROM audit_records WHERE position = 5) WHERE seq = 5",
-        "did not sign",
-    ),
-    "removed checkpoint": (LAST_WRITER, "has no checkpoint"),
-    "removed chain": (
-        "DELETE FROM audit_records WHERE position = 4; DELETE FROM audit_checkpoints WHERE seq = 1",
-        "a whole chain was removed",
-    ),
-    "removed everything": ("DELETE FROM audit_records; DELETE FROM audit_checkpoints", "is empty"),
-    "body as a blob": (second("body = CAST(body AS BLOB)"), "no longer a record"),
-    "body as a number": (second("body = 7"), "no longer a record"),
-    "body of another shape": (second("body = '{\"a\":1}'"), "no longer a record"),
-    "body that is not UTF-8": (second("body = CAST(x'7bff7d' AS TEXT)"), "no longer a record"),
-    "odd detail": (second("""body = replace(body, '"detail":null', '"detail":7')"""), "was edited"),
-    "column that is not UTF-8": (second("id = CAST(x'ff1b' AS TEXT)"), "was edited"),
-    "hash as a blob": (second("hash = CAST(hash AS BLOB)"), "was edited"),
-    "writer as a blob": (
-        "UPDATE audit_checkpoints SET writer = x'00' WHERE seq = 1",
-        "did not sign",
-    ),
-    "number as text": ("UPDATE audit_checkpoints SET seq = 'five'", "did not sign"),
-    "signature as a blob": ("UPDATE audit_checkpoints SET signature = x'00'", "did not sign"),
-}
+AUDIT = [sys.executable, "-m", "gateway", "audit"]
+DEEP = reduce(lambda inner, _: [inner], range(150), 10**400)
+ODD = {"text": '=1+1\x1b[2J\n\u2028\u202e"Größe"', "deep": DEEP}
 
 
-def call(number):
-    return Record(
-        id=f"r{number}",
-        time=f"2020-01-0{number}T00:00:00.000Z",
-        kind="call",
-        subject="ana" if number < 5 else "cy",
-        arguments={"file": "payroll"},
-    )
+@pytest.fixture(scope="module")
+def served(module_world):
+    """Each call has a `tag` among its arguments."""
+    world = module_world
+    chain.write(world, *(chain.call(day, arguments={"tag": f"day{day}"}) for day in (1, 2, 3)))
+    servers = {name: world.scripted(name).entry(shared=True) for name in ("wiki", "files")}
+    apps = {"docs": {"tools": {"wiki": ["*"]}}, "code": {"tools": {"files": ["*"]}}}
+    rules = {"no": {"tools": {"wiki": ["read"]}, "when": 'args.tag == "denied"', "then": "deny"}}
+    world.start(servers, apps, rules=rules)
+    ana, bo = world.host("docs"), world.host("code", "bo")
+    ana.call("read", tag="plain", query="Quarterly PAYROLL report")
+    ana.call("read", tag="denied", query="payroll")
+    held(ana, tag="held")
+    bo.call("read", tag="odd", **ODD)
+    world.stop()
+    return world
 
 
-@pytest.fixture
-def database(world):
-    """Six records. The fourth is a second writer's only one."""
-    state = State(world.state)
-    with open_books(world.storage(), create=True) as first, open_books(world.storage()) as other:
-        first.trail.write([call(1), call(2), call(3)])
-        other.trail.write([call(4)])
-        first.trail.write([call(5), call(6)])
-    with closing(sqlite3.connect(state.database_file, isolation_level=None)) as connection:
-        yield connection
+def listed(world, *options):
+    return json.loads(world.run("audit", "list", "--json", "--limit=999", *options).stdout)
 
 
-def ids(world, *options):
-    return [r["id"] for r in json.loads(world.run("audit", "list", "--json", *options).stdout)]
+def exported(world, *options):
+    return [json.loads(n) for n in world.run("audit", "export", *options).stdout.splitlines()]
 
 
-def test_an_untouched_trail_verifies(world, database):
-    assert "6 records in 2 signed chains" in world.run("audit", "verify").stdout
+def tags(records):
+    return " ".join(r["arguments"]["tag"] for r in records if r["kind"] == "call")
 
 
-@pytest.mark.parametrize("kind", TAMPERING)
-def test_verify_names_tampering(world, database, kind):
-    script, words = TAMPERING[kind]
-    database.executescript(script)
-    assert words in world.run("audit", "verify", status=1).stdout
-    assert json.loads(world.run("audit", "verify", "--json", status=1).stdout)["ok"] is False
+@pytest.mark.parametrize("command", [listed, exported])
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ((), "day1 day2 day3 plain denied held odd"),
+        (("--since", "2h"), "plain denied held odd"),
+        (("--until", "2h"), "day1 day2 day3"),
+        (("--since", "2020-01-02", "--until", "2020-01-03"), "day2"),
+        (("--since", "2020-01-02T01:00+02:00", "--until", "2021-01-01"), "day2 day3"),
+        (("--since", "999999999d", "--until", "2020-01-02"), "day1"),
+        (("--subject", "bo"), "odd"),
+        (("--caller", "ana"), "plain denied held"),
+        (("--subject", "an"), ""),
+        (("--app", "code"), "odd"),
+        (("--server", "wiki"), "plain denied held"),
+        (("--tool", "write"), "held"),
+        (("--decision", "allow"), "plain odd"),
+        (("--decision", "ask"), "held"),
+        (("--reason", "rule_denied"), "denied"),
+        (("--kind", "outcome"), ""),
+        (("--id", "r2"), "day2"),
+        (("--text", "payroll"), "plain denied"),
+        (("--text", "roll quarter"), "plain"),
+        (("--text", '"GRÖSSE"'), "odd"),
+        (("--text", "%"), ""),
+        (("--text", "payroll", "--decision", "deny", "--app", "docs"), "denied"),
+        (("--subject", "' OR 1=1 --"), ""),
+    ],
+    ids=str,
+)
+def test_each_filter_keeps_what_matches(served, command, options, expected):
+    assert tags(command(served, *options)) == expected
 
 
-def test_a_recomputed_chain_is_not_what_was_signed(world, database):
-    database.execute(EDIT)
-    head, chain = "", "SELECT position, body FROM audit_records WHERE position != 4"
-    for position, body in database.execute(chain).fetchall():
-        head = link(head, body.encode())
-        database.execute("UPDATE audit_records SET hash = ? WHERE position = ?", (head, position))
-    assert "was rewritten" in world.run("audit", "verify", status=1).stdout
-    database.execute("UPDATE audit_checkpoints SET hash = ? WHERE seq = 5", (head,))
-    assert "did not sign" in world.run("audit", "verify", status=1).stdout
+def test_the_commands_of_the_manual_succeed(served):
+    for line in "".join(blocks("audit", "sh")).splitlines():
+        assert served.run(*shlex.split(line.partition(">")[0], comments=True)[1:]).stdout
 
 
-def test_a_database_cut_to_nothing_is_not_intact(world, database):
-    database.close()
-    (world.state / "gateway.db").write_bytes(b"")
-    assert "is empty" in world.run("audit", "verify", status=1).stdout
+def test_the_manual_names_every_kind_and_field():
+    page = (DOCS / "audit.md").read_text()
+    assert [name for name in (*KINDS, *Record.__struct_fields__) if f"`{name}`" not in page] == []
 
 
-@pytest.mark.parametrize("kind", [kind for kind in TAMPERING if kind.startswith("body")])
+def test_a_call_leads_to_its_outcome(served):
+    (call,) = listed(served, "--text", "quarterly")
+    assert [record["kind"] for record in listed(served, "--call", call["id"])] == ["outcome"]
+
+
+def test_the_limit_keeps_the_newest_and_says_that_there_are_more(served):
+    shown = served.run("audit", "list", "--json", "--kind", "call", "--limit", "2")
+    assert tags(json.loads(shown.stdout)) == "held odd"
+    assert "Older records match too" in shown.stderr
+    assert not served.run("audit", "list", "--kind", "call", "--limit", "7").stderr
+
+
+def test_an_export_is_the_stored_lines_and_its_record_holds_no_searched_text(served):
+    served.run("audit", "export", "--text", "a sought value", "--app", "docs")
+    printed = served.run("audit", "export").stdout
+    assert printed.split("\n") == [*chain.exported(served), ""]
+    assert "sought" not in printed
+    search = json.loads(printed.splitlines()[-2])
+    assert search["detail"]["filters"] == {"app": "docs", "text": True}
+
+
+def test_odd_arguments_come_back_the_same_in_each_format(served):
+    options = ("--kind", "call", "--subject", "bo")
+    text = served.run("audit", "export", "--format", "csv", *options).stdout
+    (row,) = csv.DictReader(io.StringIO(text))
+    records = [*listed(served, *options), *exported(served, *options)]
+    found = [json.loads(row["arguments"]), *(record["arguments"] for record in records)]
+    assert found == [{"tag": "odd", **ODD}] * 3
+
+
+@pytest.mark.parametrize("command", ["list", "list --json", "export", "export --format csv"])
+def test_no_name_steers_a_terminal(world, command):
+    chain.write(world, chain.call(1, subject="a\x1b[2J\u202e\nb", tool="\x9b\r", arguments=ODD))
+    printed = world.run("audit", *command.split(), "--id", "r1").stdout.lstrip("\ufeff")
+    assert "[2J" in printed
+    assert printed.replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("kind", [kind for kind in DAMAGE if kind.startswith("body")])
 @pytest.mark.parametrize("command", ["list", "export"])
-def test_a_damaged_record_keeps_no_other_back(world, database, kind, command):
-    database.executescript(TAMPERING[kind][0])
+def test_a_damaged_record_keeps_no_other_back(world, kind, command):
+    chain.write(world, *map(chain.call, (1, 2, 3)))
+    chain.execute(world, DAMAGE[kind][0])
     shown = world.run("audit", command, status=1)
     assert "1 damaged record" in shown.stderr
-    assert [n for n in range(1, 7) if f"r{n}" in shown.stdout] == [1, 3, 4, 5, 6]
-
-
-def test_filters_combine_and_the_limit_keeps_the_newest(world, database):
-    assert ids(world, "--subject", "ana", "--limit", "2") == ["r3", "r4"]
-    assert ids(world, "--since", "2020-01-05") == ["r5", "r6"]
-    assert ids(world, "--since", "2020-01-05T01:00+02:00", "--subject", "cy") == ["r5", "r6"]
-    assert ids(world, "--since", "2h") == ids(world, "--kind", "drift") == []
-    assert len(ids(world, "--since", "999999999d")) == 6
+    assert [n for n in (1, 2, 3) if f"r{n}" in shown.stdout] == [1, 3]
 
 
 @pytest.mark.parametrize("since", ["", "2", "yesterday", "2020-13-01", "9999-12-31T23:59-12:00"])
-def test_a_bad_since_is_told_what_to_write(world, since):
+def test_a_bad_time_is_told_what_to_write(world, since):
     for command in ("list", "export"):
         refused = world.run("audit", command, "--since", since, status=2)
         assert "'--since': Write an age such as 2h" in refused.stderr
 
 
-def test_a_filter_that_is_not_text_is_refused(world):
-    assert "UTF-8" in world.run("audit", "list", "--tool", "\udcff", status=2).stderr
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("list --tool \udcff", "UTF-8"),
+        ("list --reason rule-denied", "rule_denied"),
+        ("list --since 1h --until 2h", "must be earlier"),
+        ("list --follow --until 2h", "takes no --until"),
+        ("export --checkpoint end.json --app docs", "no filter"),
+        ("list", "There is no database"),
+    ],
+)
+def test_a_wrong_call_is_not_an_empty_answer(world, command, words):
+    assert words in world.run("audit", *command.split(), status=2).stderr
 
 
-def test_concurrent_writers_each_keep_a_chain(world):
-    def write(_):
-        with open_books(world.storage(), create=True) as books:
-            for _ in range(25):
-                books.trail.write([Record(kind="call")])
+def test_follow_shows_each_match_once_in_order_until_interrupted(world):
+    def calls(*numbers):
+        return (Record(kind="call", id=str(n), app="ab"[n % 2]) for n in numbers)
 
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(write, range(4)))
-    assert "100 records in 4 signed chains" in world.run("audit", "verify").stdout
+    def shown():
+        return [int(json.loads(line)["id"]) for line in output.read_text().split("\n")[:-1]]
+
+    chain.write(world, *calls(*range(10)))
+    with (output := world.folder / "output").open("w") as file:
+        options = ["--follow", "--json", "--app=a", "--limit=2"]
+        process = world.spawn([*AUDIT, "list", *options], stdout=file)
+    assert eventually(lambda: shown()[1:] and shown()) == [6, 8]
+    chain.write(world, *calls(*range(10, 1200)))
+    chain.write(world, *calls(1200))
+    eventually(lambda: 1200 in shown())
+    process.send_signal(signal.SIGINT)
+    assert (process.wait(15), shown()) == (0, [*range(6, 1201, 2)])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["verify", "export"])
+def test_a_terminal_gets_a_progress_bar(world, command):
+    chain.write(world, *(chain.call(1) for _ in range(200)))
+    ours, theirs = pty.openpty()
+    process = world.spawn([*AUDIT, command], stdout=subprocess.DEVNULL, stderr=theirs)
+    os.close(theirs)
+    drawn = b""
+    with closing(os.fdopen(ours, "rb", 0)) as terminal, suppress(OSError):
+        while piece := terminal.read(4096):
+            drawn += piece
+    assert (process.wait(), b" 50/100" in drawn, b"100/100" in drawn) == (0, True, True)
+
+
+@pytest.mark.slow
+def test_an_export_ends_quietly_when_its_reader_leaves(world):
+    chain.write(world, *(chain.call(1) for _ in range(2000)))
+    process = world.spawn([*AUDIT, "export"], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    with process:
+        assert json.loads(process.stdout.readline())["seq"] == 1
+        process.stdout.close()
+        assert process.stderr.read() == b""

@@ -15,6 +15,7 @@ from gateway.audit.recorder import Recorder
 from gateway.audit.records import Record
 from gateway.cli.books import open_books
 from gateway.state import State
+from gateway.storage import Storage
 from gateway.telemetry import timestamp
 from tests.audit import chain
 
@@ -46,7 +47,7 @@ VALUES = {
 
 @pytest.fixture
 def books(world):
-    with open_books(State(world.state), create=True) as books:
+    with open_books(Storage(State(world.state)), create=True) as books:
         yield books
 
 

@@ -1,4 +1,4 @@
-"""The examples on the pages about identity, approvals and the audit trail run as printed."""
+"""The examples on the pages about identity and approvals run as printed."""
 
 import re
 import shlex
@@ -27,7 +27,7 @@ def test_the_policy_loads(world, page):
 def test_the_commands_succeed(world):
     world.start({"wiki": world.scripted().entry()}, {"docs": {"tools": {"wiki": ["*"]}}})
     host = world.host("docs", "bo")
-    for page in ("identity", "approvals", "audit"):
+    for page in ("identity", "approvals"):
         (block,) = blocks(page, "sh")
         for line in block.splitlines():
             args = [held(host, n=line) if word == "ID" else word for word in shlex.split(line)]

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from tests.approvals.desk import approved, runs
+from tests.audit import chain
 from tests.identity.provider import knock
 from tests.support.hosts import reason, said
 from tests.support.world import eventually
@@ -72,7 +73,7 @@ def test_the_server_hears_a_call_only_once_its_record_is_on_disk(world, server):
 def test_a_locked_database_refuses_and_recovers(world, server):
     host = world.host()
     host.call("read")
-    eventually(lambda: world.audit()[-1]["kind"] == "outcome")
+    eventually(lambda: '"kind":"outcome"' in chain.exported(world)[-1])
     with locked(world):
         assert reason(host.call("read", tag="locked")) == "audit_unavailable"
     assert not runs(server, "locked")

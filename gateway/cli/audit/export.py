@@ -1,22 +1,24 @@
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Iterable
+from contextlib import closing, nullcontext
 from dataclasses import asdict
+from io import BufferedWriter, RawIOBase
 from pathlib import Path
+from typing import cast
 
 import click
 
 from gateway.audit import checkpoints, index, reading
 from gateway.audit.query import Query
 from gateway.cli.audit.filters import filter_options, query_of
+from gateway.cli.audit.meter import metered
 from gateway.cli.books import Books, open_books
 from gateway.cli.common import folder_options
-from gateway.cli.progress import progress
 from gateway.cli.workspace import Workspace
 from gateway.store.database import StoreError
 
 _FORMATS = {"jsonl": (reading.as_json, "\n"), "csv": (reading.as_csv, "\r\n")}
-_RECORDS_PER_STEP = 1000
+_BUFFER_BYTES = 2**16
 
 
 @click.command()
@@ -39,15 +41,22 @@ def export(form: str, checkpoint: Path | None, **filters: str | None) -> None:
         with books.database.snapshot() as connection:
             if checkpoint:
                 checkpoint.write_text(checkpoints.take(connection, books.keys).line())
-            whole = index.extent(connection)
-            steps = range(whole.first, whole.last + 1, _RECORDS_PER_STEP)
-            with (
-                progress("Thousands of records", len(steps)) as advance,
-                closing(reading.scan(connection, query)) as matches,
-            ):
-                lines = spell(_advancing(matches, steps, advance))
-                sys.stdout.buffer.writelines((line + line_end).encode() for line in lines)
-                sys.stdout.buffer.flush()
+            first, last, _ = index.extent(connection)
+            with closing(reading.scan(connection, query)) as matches:
+                placed = ((match[0] - first + 1, match) for match in matches)
+                # On a terminal, the bar would be drawn into the records.
+                meter = metered("Exporting", placed, last - first + 1)
+                with nullcontext(matches) if sys.stdout.isatty() else meter as passing:
+                    _print(spell(passing), line_end)
+
+
+def _print(lines: Iterable[str], line_end: str) -> None:
+    """In UTF-8 whatever the locale, and buffered even under PYTHONUNBUFFERED."""
+    output = BufferedWriter(cast(RawIOBase, sys.stdout.buffer), _BUFFER_BYTES)
+    try:
+        output.writelines((line + line_end).encode() for line in lines)
+    finally:
+        output.detach().flush()
 
 
 def _record(books: Books, form: str, query: Query) -> None:
@@ -59,16 +68,3 @@ def _record(books: Books, form: str, query: Query) -> None:
         books.disclose("export", format=form, filters=given)
     except StoreError:
         click.echo("This export is not recorded: the database cannot be written.", err=True)
-
-
-def _advancing(
-    matches: Iterable[reading.Match], steps: range, advance: Callable[[], None]
-) -> Iterator[reading.Match]:
-    due = steps.start
-    for match in matches:
-        while match[0] >= due:
-            due += steps.step
-            advance()
-        yield match
-    for _ in range(due, steps.stop, steps.step):
-        advance()

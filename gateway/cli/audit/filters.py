@@ -9,6 +9,7 @@ from gateway.audit.records import KINDS
 from gateway.cli.books import typed_text
 from gateway.cli.common import F
 from gateway.cli.moments import since_option, until_option
+from gateway.reasons import Reason
 
 _DECISIONS = ("allow", "ask", "deny", "approved", "denied")
 
@@ -26,7 +27,12 @@ def filter_options(command: F) -> F:
         _text_option("--server", help="The server's name."),
         _text_option("--tool", help="The server's own name for the tool."),
         click.option("--decision", type=click.Choice(_DECISIONS)),
-        _text_option("--reason", help="A reason code, as in rule_denied."),
+        click.option(
+            "--reason",
+            type=click.Choice([reason.value for reason in Reason]),
+            metavar="CODE",
+            help="A reason code, as in rule_denied.",
+        ),
         click.option("--kind", type=click.Choice(KINDS)),
         _text_option("--id", help="One record."),
         _text_option("--call", help="What followed from the call with this id."),

@@ -1,6 +1,6 @@
 """Proves what the trail holds: `verify`, and the key, checkpoints and hashes that go with it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from itertools import chain
@@ -12,19 +12,17 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from gateway.audit import checkpoints, entries, hashing, head
 from gateway.audit.checkpoints import Checkpoint
-from gateway.audit.links import Edited, Entry, Fault, Missing
+from gateway.audit.links import Edited, Fault, Missing
 from gateway.audit.verification import Coverage, Verifier
+from gateway.cli.audit.meter import metered
 from gateway.cli.books import open_books, typed_text
 from gateway.cli.common import folder_options, json_option, print_json, require_known, say
-from gateway.cli.progress import progress
 from gateway.cli.workspace import Workspace
 from gateway.errors import GatewayError
 from gateway.protocol import jsontext
 from gateway.text import counted
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_RECORDS_PER_STEP = 1000
-_MEGABYTE = 1_000_000
 _PEEK = 100
 # How an export comes by a fault without ill will.
 _INNOCENT: dict[type[Fault], str] = {
@@ -93,9 +91,8 @@ def _of_database(key: Ed25519PublicKey | None, kept: list[Checkpoint]) -> Covera
         own = books.keys.audit.public_key()
         if key not in (None, own):
             raise Fault(1, "The state folder holds another key than the one that was given.")
-        end, steps = head.read(connection, books.keys), entries.about_how_many(connection)
-        with progress("Thousands of records", steps // _RECORDS_PER_STEP) as advance:
-            rows = _counting(entries.stored(connection), advance)
+        end, total = head.read(connection, books.keys), entries.about_how_many(connection)
+        with metered("Verifying", enumerate(entries.stored(connection), 1), total) as rows:
             found = Verifier(own, kept).run(rows, end)
     if end is None:
         why = "Records may have been cut off, added or rewritten from record"
@@ -104,34 +101,24 @@ def _of_database(key: Ed25519PublicKey | None, kept: list[Checkpoint]) -> Covera
     return found
 
 
-def _counting(rows: Iterable[Entry], advance: Callable[[], None]) -> Iterator[Entry]:
-    for number, row in enumerate(rows, 1):
-        if number % _RECORDS_PER_STEP == 0:
-            advance()
-        yield row
-
-
 def _of_export(path: Path, key: Ed25519PublicKey | None, kept: list[Checkpoint]) -> Coverage:
     if key is None:
         raise click.UsageError("--export needs --key, which `gateway audit key` prints.")
-    size = path.stat().st_size
-    with _open(path) as file, progress("Megabytes", size // _MEGABYTE) as advance:
+    with _open(path) as file:
         # Not a fault, so that a CSV or a recoded file raises no false alarm.
         start = file.read(_PEEK)
         if start.strip() and not start.lstrip().startswith("{"):
             raise GatewayError(f"{path} is not JSON Lines in UTF-8, as `audit export` prints it.")
         lines = chain((start + file.readline()).split("\n"), file)
-        return Verifier(key, kept).run(entries.exported(_weighing(lines, advance)))
+        with metered("Verifying", _weighed(lines), path.stat().st_size) as passing:
+            return Verifier(key, kept).run(entries.exported(passing))
 
 
-def _weighing(lines: Iterable[str], advance: Callable[[], None]) -> Iterator[str]:
+def _weighed(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
     size = 0
     for line in lines:
         size += len(line)
-        while size >= _MEGABYTE:
-            size -= _MEGABYTE
-            advance()
-        yield line
+        yield size, line
 
 
 def _sentences(found: Coverage, what: str) -> Iterator[str]:
