@@ -14,8 +14,6 @@ from gateway.audit import courier, streaming, upkeep
 from gateway.audit.recorder import Recorder
 from gateway.cli.books import open_books
 from gateway.config.streams import Stream
-from gateway.state import State
-from gateway.storage import Storage
 from tests.audit import chain
 from tests.audit.chain import call
 from tests.audit.siem import receiving
@@ -40,7 +38,7 @@ async def attend(world, monkeypatch):
     recorders = []
 
     def attend(*streams, policy=POLICY):
-        books = stack.enter_context(open_books(Storage(State(world.state)), create=True))
+        books = stack.enter_context(open_books(world.storage(), create=True))
         recorders.append(Recorder(books.trail))
         return upkeep.attending(recorders[-1], books.database, policy, streams)
 
@@ -57,7 +55,7 @@ async def until(condition):
 
 
 def lags(world):
-    with open_books(Storage(State(world.state))) as books, books.database.snapshot() as connection:
+    with open_books(world.storage()) as books, books.database.snapshot() as connection:
         return {lag.stream: lag for lag in streaming.lags(connection)}
 
 
@@ -150,7 +148,7 @@ async def test_of_two_processes_one_delivers_and_the_other_takes_over(world, sie
 def test_a_process_that_lost_its_lease_cannot_move_the_cursor(world):
     old, new = streaming.Lease("siem", "old"), streaming.Lease("siem", "new")
     with (
-        open_books(Storage(State(world.state)), create=True) as books,
+        open_books(world.storage(), create=True) as books,
         books.database.transaction() as db,
     ):
         assert (old.claim(db), old.advance(db, 5), new.claim(db)) == (0, True, None)

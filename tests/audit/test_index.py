@@ -14,8 +14,6 @@ from gateway.audit.query import FACETS, Query
 from gateway.audit.recorder import Recorder
 from gateway.audit.records import Record
 from gateway.cli.books import open_books
-from gateway.state import State
-from gateway.storage import Storage
 from gateway.telemetry import timestamp
 from tests.audit import chain
 
@@ -47,7 +45,7 @@ VALUES = {
 
 @pytest.fixture
 def books(world):
-    with open_books(Storage(State(world.state)), create=True) as books:
+    with open_books(world.storage(), create=True) as books:
         yield books
 
 
