@@ -86,6 +86,15 @@ def test_rewrites_are_shown_beside_the_originals(desk):
     assert original["top1"] == 2 / 3
 
 
+def test_a_tool_that_no_model_sees_is_neither_chosen_nor_found(desk):
+    button = tool("button", EMAIL[0], _meta={"ui": {"visibility": ["app"]}})
+    desk.folder.pin("office", [*TOOLS, button])
+    desk.ask(EMAIL, ("button", "button"))
+    report = desk.report()
+    assert (report["tools"], report["top1"]) == (3, 0.5)
+    assert [each["tool"] for each in report["unserved"]] == ["button"]
+
+
 def test_a_tool_has_three_names(desk):
     desk.rewrite(wx=WEATHER)
     desk.ask(*((RAIN[0], name) for name in ("get_weather", "wx", "office.wx")))

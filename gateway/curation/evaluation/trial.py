@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from gateway.config.problems import PolicyError, Problem
@@ -47,8 +47,9 @@ class Outcome(NamedTuple):
 class Trial:
     def __init__(self, app: App, written: Sequence[Case]) -> None:
         self._app, self._cases = app, written
-        self.offers = app.offers[Kind.TOOL]
-        self._expected = _resolve(app, written)
+        tools = app.offers[Kind.TOOL].items()
+        self.offers = {name: tool for name, tool in tools if own_tools.is_for_models(tool)}
+        self._expected = _resolve(self.offers, written)
         self.questions = sum(name is not None for name in self._expected)
         self.is_rewritten = any(
             without(offer.definition, _HINTS) != without(offer.original, _HINTS)
@@ -99,9 +100,8 @@ class Trial:
         )
 
 
-def _resolve(app: App, written: Sequence[Case]) -> list[str | None]:
+def _resolve(offers: Mapping[str, Offer], written: Sequence[Case]) -> list[str | None]:
     """The served name of each case's tool. A served name wins, then SERVER.TOOL, then TOOL."""
-    offers = app.offers[Kind.TOOL]
     meanings: dict[str, list[str]] = defaultdict(list)
     for name, offer in offers.items():
         meanings[offer.name].append(name)
