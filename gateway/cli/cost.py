@@ -146,7 +146,7 @@ def _say_apps(apps: Mapping[str, AppCost], pricing: Pricing) -> None:
             name,
             _change(app.before.tools, app.tools),
             _change(app.before.tokens, app.tokens),
-            f"{app.tokens / app.before.tokens - 1:+.0%}" if app.before.tokens else None,
+            f"{app.tokens / app.before.tokens - 1:+.1%}" if app.before.tokens else None,
             app.budget and f"{app.budget:,}{' (over)' if app.tokens > app.budget else ''}",
             app.instructions,
             " -> ".join(f"${pricing.of_run(n):,.4f}" for n in (app.before.tokens, app.tokens)),
