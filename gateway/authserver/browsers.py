@@ -205,7 +205,8 @@ class Browsers:
         if here := self.recall(request, "return"):
             response = pages.redirect(here)
         else:
-            response = pages.render(f"Signed in as {login.subject}", "Now connect your MCP host.")
+            title, console = f"Signed in as {login.subject}", f"{self._policy.public_url}/console"
+            response = pages.render(title, template="signed_in.html", console=console)
         self._set_cookie(response, "session", cookie, BROWSER_SECONDS)
         self.forget(response, "return")
         return response

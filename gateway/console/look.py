@@ -23,9 +23,12 @@ def _moment(when: float | str) -> str:
 
 
 def _relative(when: float | str) -> str:
-    ahead = (
-        datetime.fromisoformat(when).timestamp() if isinstance(when, str) else when
-    ) - time.time()
+    try:
+        at = datetime.fromisoformat(when).timestamp() if isinstance(when, str) else when
+    except ValueError:
+        # The page must still open when a record has been tampered with.
+        return _moment(when)
+    ahead = at - time.time()
     for seconds, unit in _UNITS:
         if abs(ahead) >= seconds:
             span = f"{round(abs(ahead) / seconds)} {unit}"

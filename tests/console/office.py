@@ -6,6 +6,9 @@ import re
 
 from tests.authserver.imitation import CLIENT, SECRET, Imitation
 from tests.authserver.parties import CALLBACK, Browser, Client
+from tests.support.world import tool
+
+HOSTILE = "</pre></textarea></title>'><img id=hostile src=x onerror=alert(1)>{{7*7}}"
 
 
 def text_of(page):
@@ -32,6 +35,7 @@ class Office:
         login = {"issuer": "corp", "allow": ["group:staff"], "client_id": CLIENT}
         one = {"one": ["*"]}
         self.servers = {name: world.scripted(name) for name in ("one", "web", "bank", "fickle")}
+        self.servers["bank"].change(tools=[tool("read", HOSTILE)])
         entries = {name: server.entry() for name, server in self.servers.items()}
         entries["fickle"] |= {"recheck": "0.2s", "labels": ["untrusted"]}
         world.start(

@@ -1,4 +1,5 @@
-// node provider.mjs GATEWAY_URL SECRET: prints the URL of an oidc-provider where anyone is staff.
+// node provider.mjs GATEWAY_URL SECRET: prints the URL of an oidc-provider where anyone is staff,
+// and in a group for each word of their name.
 import { once } from "node:events";
 import { createServer } from "node:http";
 import Provider from "oidc-provider";
@@ -16,7 +17,10 @@ const client = {
 const provider = new Provider(url, {
   clients: [client],
   claims: { openid: ["sub"], profile: ["groups"] },
-  findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, groups: ["staff"] }) }),
+  findAccount: (_, sub) => ({
+    accountId: sub,
+    claims: () => ({ sub, groups: ["staff", ...sub.split(" ")] }),
+  }),
   rotateRefreshToken: true,
 });
 server.on("request", provider.callback());
