@@ -1,35 +1,45 @@
-"""A large audit trail, and the time that it takes to query.
+"""A large audit trail, and what it costs to query, export and verify.
 
 python -m benchmarks.trail write STATE --records 1000000
 python -m benchmarks.trail measure STATE
+python -m benchmarks.trail calls STATE
 """
 
+import json
 import os
 import random
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import asdict
 from functools import partial
 from itertools import accumulate, islice
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
+import psutil
 
+from benchmarks import contenders, load
+from benchmarks.client import Endpoint
 from gateway.audit import indexing, reading
 from gateway.audit.query import Query
 from gateway.audit.records import Record
 from gateway.audit.trail import Trail
+from gateway.demo.stage import COMMAND, WAIVER, Stage, expect
 from gateway.keys import Keys
 from gateway.redaction import Redactor
 from gateway.state import State
 from gateway.store.database import Database
 from gateway.telemetry import timestamp
 
+_AUDIT = (*COMMAND, "audit")
+_ROUND_SECONDS = 3
 _DAY = 86_400
 _APPS = {
     "incident-assistant": {"datadog": ["get_metrics", "search_logs"], "github": ["get_issue"]},
@@ -123,6 +133,7 @@ def _queries(now: float) -> list[Query]:
         Query(text="nowhere"),
         Query(text="payroll399 backup398 quota397"),
         Query(text="payroll status"),
+        Query(text="example.com/ status"),
         Query(app="docs", text="content"),
     ]
 
@@ -137,15 +148,29 @@ def _milliseconds(work: Callable[[], object]) -> str:
     return f"{median(walls) * 1000:.0f} | {median(cpus) * 1000:.0f}"
 
 
-def _command(folder: Path, *args: str) -> tuple[float, str]:
-    """Its seconds, and a table's cells for its CPU seconds and its peak memory."""
-    command, start = [sys.executable, "-m", "gateway", "--state", str(folder)], time.perf_counter()
-    with subprocess.Popen([*command, "audit", *args], stdout=subprocess.DEVNULL) as process:
-        _, status, used = os.wait4(process.pid, 0)
-    if status:
-        raise click.ClickException(f"`audit {args[0]}` failed.")
-    cells = f"{used.ru_utime + used.ru_stime:.2f} | {used.ru_maxrss // 1024}"
-    return time.perf_counter() - start, cells
+def _command(stage: Stage, *args: str, output: str = os.devnull) -> tuple[float, float, int]:
+    """The seconds, CPU seconds and peak MiB of a process."""
+    start, where = time.perf_counter(), stage.folder
+    with (
+        (where / output).open("wb") as file,
+        subprocess.Popen(args, stdout=file, cwd=where, env=stage.env) as process,
+    ):
+        # Sampled, since the kernel's own figure starts at the size of the parent.
+        memory, peak = psutil.Process(process.pid).memory_info, 0
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            peak = max(peak, memory().rss)
+            time.sleep(0.005)
+    _, status, used = ended
+    expect(not status, f"`{' '.join(args)}` failed.")
+    return time.perf_counter() - start, used.ru_utime + used.ru_stime, peak // 2**20
+
+
+@contextmanager
+def _staged(folder: Path) -> Iterator[Stage]:
+    with TemporaryDirectory() as scratch:
+        stage = Stage(Path(scratch))
+        stage.env["GATEWAY_STATE"] = str(folder.resolve())
+        yield stage
 
 
 @click.group(help=__doc__)
@@ -174,11 +199,67 @@ def measure(folder: Path) -> None:
             chart = partial(reading.activity, database, timestamp(now - days * _DAY), step)
             click.echo(f"| activity, {days} d | {len(chart())} | {_milliseconds(chart)} |")
         count = reading.end(database)
-    click.echo("\n| Command | s | CPU s | Peak MiB | Records a second |\n|---|---|---|---|---|")
-    for args in (["list", "--subject", "nobody"], ["export"], ["export", "--format", "csv"]):
-        seconds, cells = _command(folder, *args)
-        rate = f"{count / seconds:,.0f}" if "export" in args else ""
-        click.echo(f"| audit {' '.join(args)} | {seconds:.2f} | {cells} | {rate} |")
+    with _staged(folder) as stage:
+        _measure_commands(stage, count)
+
+
+def _measure_commands(stage: Stage, count: int) -> None:
+    click.echo("\n| Command | s | CPU s | Peak MiB | Records a CPU second |\n|---|---|---|---|---|")
+    for name, command in {
+        "Python alone": (sys.executable, "-c", ""),
+        "with SQLAlchemy": (sys.executable, "-c", "import sqlalchemy.dialects.sqlite"),
+        "list --subject nobody": (*_AUDIT, "list", "--subject", "nobody"),
+    }.items():
+        runs = [_command(stage, *command) for _ in range(5)]
+        seconds, cpu, peak = map(median, zip(*runs, strict=True))
+        click.echo(f"| {name} | {seconds:.2f} | {cpu:.2f} | {peak} | |")
+    (stage.folder / "key").write_text(stage.run("audit", "key"))
+    for args, output in (
+        ("export --checkpoint end", "trail"),
+        ("export --format csv", os.devnull),
+        ("verify", os.devnull),
+        ("verify --export trail --key key --checkpoint end", os.devnull),
+    ):
+        seconds, cpu, peak = _command(stage, *_AUDIT, *args.split(), output=output)
+        click.echo(f"| {args} | {seconds:.2f} | {cpu:.2f} | {peak} | {count / cpu:,.0f} |")
+
+
+@main.command()
+@click.argument("folder", type=click.Path(exists=True, path_type=Path))
+def calls(folder: Path) -> None:
+    """One caller's latency while the trail is read. The calls are added to the trail."""
+    with _staged(folder) as stage:
+        server = contenders.stdio_server(contenders.Rig(stage.folder, 0, 0, 1, _ROUND_SECONDS))
+        policy: dict[str, Any] = {
+            "public_url": stage.url,
+            "servers": {"upstream": {"labels": [], "read_only": ["echo"], **server}},
+            "apps": {"bench": {"callers": ["authenticated"], "tools": {"upstream": ["*"]}}},
+        }
+        (stage.policies / "policy.yaml").write_text(json.dumps(policy))
+        stage.run("pin", "--yes", *WAIVER)
+        token = stage.run("token", "issue", "bench", "--subject", "load")
+        serve = (*COMMAND, "serve", "--port", str(stage.port), *WAIVER)
+        gateway = contenders.Contender(stage, serve, Endpoint(stage.port, "/mcp/bench", token))
+        click.echo("| Meanwhile | Calls a second | p50 ms | p99 ms |\n|---|---|---|---|")
+        with gateway.serving() as target:
+            load.run(target, 1, 1)
+            for args in ((), ("verify",), ("export",), ()):
+                with ThreadPoolExecutor(1) as thread:
+                    reader = thread.submit(_command, stage, *_AUDIT, *args) if args else None
+                    _echo_round(" ".join(args) or "nothing", target)
+                    expect(not (reader and reader.done()), "it ended first. Write more records.")
+        policy["audit"] = {"streams": {f"new-{time.time_ns()}": {"stdout": True}}}
+        (stage.policies / "policy.yaml").write_text(json.dumps(policy))
+        with gateway.serving() as target:
+            load.run(target, 1, 1)
+            _echo_round("a new stream catches up", target)
+
+
+def _echo_round(name: str, target: load.Target) -> None:
+    found = load.run(target, 1, _ROUND_SECONDS)
+    click.echo(
+        f"| {name} | {found.calls_per_second:.0f} | {found.p50_ms:.1f} | {found.p99_ms:.1f} |"
+    )
 
 
 if __name__ == "__main__":
