@@ -11,6 +11,7 @@ A `Record(kind="checkpoint")` becomes one as it is written, for the record befor
 """
 
 import json
+import re
 from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Self
 
@@ -26,6 +27,9 @@ from gateway.errors import Finding, GatewayError
 from gateway.keys import Keys
 from gateway.protocol import jsontext
 from gateway.protocol.jsontext import JSONObject
+
+# A comment, or the start of a value. Files that are joined bring their byte order marks along.
+_TOKEN = re.compile(r"#.*|[^\s\ufeff]")
 
 
 class _Statement(msgspec.Struct, frozen=True):
@@ -90,29 +94,29 @@ def take(connection: sql.Connection, keys: Keys) -> Checkpoint:
 
 
 def read(text: str, source: str) -> list[Checkpoint]:
-    """One JSON object after another: checkpoints, or the records that hold them."""
-    found, decode, at = [], json.JSONDecoder().raw_decode, 0
-    while (at := _after_space(text, at)) < len(text):
-        start, checkpoint = at, None
+    """One JSON value after another: checkpoints, the records that hold them, or lists of these."""
+    found, decode, at = list[Checkpoint](), json.JSONDecoder().raw_decode, 0
+    while start := _TOKEN.search(text, at):
+        if start[0].startswith("#"):
+            at = start.end()
+            continue
+        value = None
         with suppress(ValueError, RecursionError):
-            value, at = decode(text, at)
-            is_record = isinstance(value, dict) and value.get("kind") == "checkpoint"
-            checkpoint = Checkpoint.of(value.get("detail") if is_record else value)
-        if checkpoint is None or checkpoint.format != FORMAT:
-            place = f"{source}:{text.count(chr(10), 0, start) + 1}"
-            raise GatewayError(
-                f"{place}: This checkpoint has format {checkpoint.format}. Upgrade the gateway."
-                if checkpoint
-                else f"{place}: This is not a checkpoint. `gateway audit checkpoint` prints one."
-            )
-        found.append(checkpoint)
+            value, at = decode(text, start.start())
+        try:
+            found += map(_checkpoint_in, value if isinstance(value, list) else [value])
+        except ValueError as error:
+            line = text.count("\n", 0, start.start()) + 1
+            raise GatewayError(f"{source}:{line}: {error}") from None
     if not found:
         raise GatewayError(f"{source} is empty. `gateway audit checkpoint` prints a checkpoint.")
     return found
 
 
-def _after_space(text: str, at: int) -> int:
-    # Files that are joined bring their byte order marks along.
-    while at < len(text) and text[at] in " \t\r\n\ufeff":
-        at += 1
-    return at
+def _checkpoint_in(value: Any) -> Checkpoint:
+    is_record = isinstance(value, dict) and value.get("kind") == "checkpoint"
+    if (checkpoint := Checkpoint.of(value.get("detail") if is_record else value)) is None:
+        raise ValueError("This is not a checkpoint. `gateway audit checkpoint` prints one.")
+    if checkpoint.format != FORMAT:
+        raise ValueError(f"This checkpoint has format {checkpoint.format}. Upgrade the gateway.")
+    return checkpoint

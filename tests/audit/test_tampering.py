@@ -191,13 +191,14 @@ def test_files_as_people_save_them_verify(world, original):
     inner, kept = original.lines[4], Path(original.kept).read_text()
     texts = {
         "export": "\n".join(original.lines) + "\n\n",
-        "key": original.key.upper() + "\n",
-        "checkpoint": f"{inner}\n\n\ufeff" + kept.replace(",", ",\n  "),
+        "key": f"# Production\n{original.key.upper()}\n",
+        "checkpoint": f"{inner}\n\n# From audit list --json\n[{inner}]\n\ufeff"
+        + kept.replace(",", ",\n  "),
     }
     for name, text in texts.items():
         (world.folder / name).write_text(text, "utf-8-sig", newline="\r\n")
     found = verdict(world, *(f"--{name}={world.folder / name}" for name in texts), status=0)
-    assert (found["through"], found["matched"]) == (8, 2)
+    assert (found["through"], found["matched"]) == (8, 3)
 
 
 @pytest.mark.parametrize(

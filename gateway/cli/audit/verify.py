@@ -1,5 +1,6 @@
 """Proves what the trail holds: `verify`, and the key, checkpoints and hashes that go with it."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
@@ -35,7 +36,8 @@ def _public_key(given: str) -> Ed25519PublicKey:
     with suppress(ValueError):
         return Ed25519PublicKey.from_public_bytes(bytes.fromhex(given))
     with suppress(ValueError, OSError):
-        return Ed25519PublicKey.from_public_bytes(bytes.fromhex(_text_of(Path(given))))
+        digits = re.sub("#.*", "", _text_of(Path(given)))
+        return Ed25519PublicKey.from_public_bytes(bytes.fromhex(digits))
     raise click.BadParameter("Give the 64 digits that `gateway audit key` prints, or their file.")
 
 
