@@ -142,8 +142,9 @@ class Tickets:
     def pending(self) -> list[Ticket]:
         return self._select(_is_pending())
 
-    def queue(self) -> Listing:
-        return self._listing(_is_pending())
+    def pending_ids(self) -> list[str]:
+        query = sql.select(tickets.c.id).where(_is_pending()).order_by(tickets.c.created)
+        return list(self._connection.scalars(query))
 
     def newest_of(self, callers: Collection[str], most: int) -> Listing:
         return self._listing(tickets.c.caller.in_(callers), most)

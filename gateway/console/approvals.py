@@ -5,19 +5,16 @@ from dataclasses import dataclass
 from starlette.responses import Response
 
 from gateway.approvals import deciding
-from gateway.approvals.tickets import DamagedTicket, Listing, Status, Ticket, Tickets
+from gateway.approvals.tickets import DamagedTicket, Status, Ticket, Tickets
 from gateway.audit.records import Record
 from gateway.authserver import pages
 from gateway.console import earlier, threads
 from gateway.console.frame import Refusal, View
-from gateway.protocol import jsontext
 
 _VERDICTS = {"approve": Status.APPROVED, "deny": Status.DENIED}
 _GRANTS = {"15 minutes": 900, "1 hour": 3600, "8 hours": 8 * 3600}
 _LONGEST_COMMENT = 1000
 _MOST_CARDS = 50
-# Arguments beyond this are not in the queue, and then neither are the buttons.
-_MOST_CHARACTERS, _MOST_LINES = 2000, 30
 _UNDECIDED = "Nothing was decided"
 _TITLES = {
     Status.PENDING: "Waiting for approval",
@@ -40,18 +37,9 @@ class Card:
     longest_comment = _LONGEST_COMMENT
 
 
-def _card(view: View, ticket: Ticket, *, in_full: bool) -> Card:
+def _card(view: View, ticket: Ticket, arguments: str | None) -> Card:
     grants = [] if deciding.is_own(ticket, view.caller) else list(_GRANTS)
-    arguments = deciding.arguments_shown(ticket) if in_full else _short_arguments(ticket)
     return Card(ticket, arguments, earlier.calls(view.services.database, ticket), grants)
-
-
-def _short_arguments(ticket: Ticket) -> str | None:
-    # Laying out megabytes takes seconds, with which one caller could hold up everyone's queue.
-    if len(jsontext.encode(ticket.request.arguments)) > 4 * _MOST_CHARACTERS:
-        return None
-    shown = deciding.arguments_shown(ticket)
-    return shown if len(shown) <= _MOST_CHARACTERS and shown.count("\n") < _MOST_LINES else None
 
 
 def may_decide(view: View, ticket: Ticket) -> bool:
@@ -59,24 +47,19 @@ def may_decide(view: View, ticket: Ticket) -> bool:
     return app is not None and deciding.may_decide(app, ticket, view.caller)
 
 
-async def waiting(view: View) -> Listing:
-    """Everyone's. A page shows only those that the person may see."""
-    return await view.read(lambda connection: Tickets(connection, view.services.keys).queue())
-
-
 async def queue(view: View, template: str = "approvals.html") -> Response:
     """The live queue names the cards that it `has`, and is sent only the others."""
-    listing, known = await waiting(view), view.query.getlist("has")
-    theirs = [ticket for ticket in listing.tickets if may_decide(view, ticket)]
+    waiting, known = await threads.run(view.backlog.read), view.query.getlist("has")
+    theirs = [each for each in waiting.calls if may_decide(view, each.ticket)]
     first = theirs[:_MOST_CARDS]
-    news = [ticket for ticket in first if ticket.id not in known]
+    news = [each for each in first if each.ticket.id not in known]
     return await view.render(
         "Approvals",
         template=template,
-        cards=await threads.run(lambda: [_card(view, each, in_full=False) for each in news]),
-        waiting=[ticket.id for ticket in first],
+        cards=await threads.run(lambda: [_card(view, *each) for each in news]),
+        waiting=[each.ticket.id for each in first],
         total=len(theirs),
-        damaged=listing.damaged,
+        damaged=waiting.damaged,
     )
 
 
@@ -102,7 +85,7 @@ async def show(view: View) -> Response:
     ticket = await _named(view)
     title, is_pending = _TITLES[ticket.status], ticket.status is Status.PENDING
     if may_decide(view, ticket):
-        card = await threads.run(_card, view, ticket, in_full=True)
+        card = await threads.run(lambda: _card(view, ticket, deciding.arguments_shown(ticket)))
         title = "Approve this call?" if is_pending else title
         return await view.render(title, template="approval.html", card=card)
     words = "This call is yours, and someone else decides it."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from gateway.approvals.tickets import Listing
+from gateway.console.backlog import Waiting
 from gateway.console.drift import Drift
 from gateway.pipeline.context import Services
 from gateway.text import counted
@@ -14,7 +14,7 @@ from gateway.text import counted
 @dataclass(frozen=True, slots=True)
 class Facts:
     services: Services
-    waiting: Listing
+    waiting: Waiting
     drifts: list[Drift]
 
 
@@ -55,14 +55,14 @@ def _drift(facts: Facts) -> Iterator[Item]:
 
 
 def _tickets(facts: Facts) -> Iterator[Item]:
-    tickets, damaged = facts.waiting
-    if tickets:
-        apps = ", ".join(sorted({ticket.request.app for ticket in tickets}))
-        title = f"{counted(len(tickets), 'call')} waiting for approval"
+    calls, damaged = facts.waiting
+    if calls:
+        apps = ", ".join(sorted({each.ticket.request.app for each in calls}))
+        title = f"{counted(len(calls), 'call')} waiting for approval"
         yield Item("warn", title, f"In {apps}.", "/approvals")
     if damaged:
         advice = "Restore the database and keys.json from one backup, or let them expire."
-        yield Item("bad", f"{counted(len(damaged), 'ticket')} cannot be read", advice)
+        yield Item("bad", f"{counted(damaged, 'ticket')} cannot be read", advice)
 
 
 def _sandboxes(facts: Facts) -> Iterator[Item]:

@@ -16,6 +16,7 @@ from gateway import telemetry
 from gateway.authserver import pages
 from gateway.authserver.browsers import Browsers, Person, page_route
 from gateway.console import access, threads
+from gateway.console.backlog import Backlog
 from gateway.console.look import LOOK
 from gateway.keys import BrokenSeal
 from gateway.pipeline.context import Services
@@ -37,6 +38,7 @@ class View:
     """One request of a signed-in person."""
 
     services: Services
+    backlog: Backlog
     request: Request
     person: Person
     # Keys of `access.PAGES`: this page, and all that they may open.
@@ -95,6 +97,7 @@ class Frame:
         self._services = services
         self._policy = services.policy
         self._browsers = browsers
+        self._backlog = Backlog(services.database, services.keys)
 
     def route(
         self, path: str, page: Handler, method: str = "GET", *, polled: bool = False
@@ -119,9 +122,8 @@ class Frame:
     async def _serve(self, request: Request, person: Person, path: str, page: Handler) -> Response:
         is_post = request.method == "POST"
         form = await pages.form_of(request) if is_post else QueryParams()
-        view = View(
-            self._services, request, person, path, access.open_to(self._policy, person.caller), form
-        )
+        opened = access.open_to(self._policy, person.caller)
+        view = View(self._services, self._backlog, request, person, path, opened, form)
         try:
             if path in view.pages:
                 if is_post and not view.has_token():

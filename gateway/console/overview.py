@@ -6,7 +6,7 @@ from collections import Counter
 from starlette.responses import Response
 
 from gateway.audit import reading
-from gateway.console import approvals, attention, chart, drift, threads
+from gateway.console import attention, chart, drift, threads
 from gateway.console.frame import Refusal, View
 from gateway.telemetry import timestamp
 
@@ -24,7 +24,7 @@ async def show(view: View) -> Response:
     buckets = await threads.run(reading.activity, services.database, since, step)
     refused = reading.Query(kind="call", decision="deny", since=since)
     latest = await threads.run(reading.page, services.database, refused, limit=_LATEST_REFUSALS)
-    facts = attention.Facts(services, await approvals.waiting(view), drift.current(services))
+    facts = attention.Facts(services, await threads.run(view.backlog.read), drift.current(services))
     changes = Counter(each.server for each in facts.drifts)
     health = {name: pool.health for name, pool in services.pools.items()}
     worst_first = sorted(health, key=lambda name: (not health[name].fault, not changes[name], name))

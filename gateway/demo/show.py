@@ -58,4 +58,6 @@ def _invite(stage: Stage, host: Host) -> None:
     screen.to_copy('claude mcp add --transport http demo $URL -H "Authorization: Bearer $TOKEN"')
     screen.note("Ask it to add to a wiki page. Approve the call with the link that it gives you:")
     screen.to_copy(f"{shlex.join([*COMMAND, '--state', str(stage.state)])} approvals approve LINK")
+    screen.note("Or decide it in the console, which this link opens once:")
+    screen.to_copy(stage.run("login", "--subject", "operator"))
     screen.heading("Serving until Ctrl-C, which removes the demo's folder and keys.")

@@ -154,7 +154,8 @@ def test_without_a_provider_the_operator_decides_but_never_their_own_call(world)
     assert browser.open(f"{world.url}/console/approvals/{id_}").status_code == 401
     own = browser.open(world.run("login", "--subject", "ana").stdout.strip())
     assert "Waiting for approval" in own.text and not can_decide(own)
-    browser.open(world.run("login", "--subject", "bo").stdout.strip())
+    welcome = browser.open(world.run("login", "--subject", "bo").stdout.strip())
+    assert f'href="{world.url}/console"' in welcome.text
     page = browser.open(f"{world.url}/console/approvals/{id_}")
     assert browser.decide(page, "approve").status_code == 303
     assert listed(world, "list", "--all")[0]["approver"] == "user:operator/bo"
@@ -181,6 +182,8 @@ def test_the_live_queue_is_sent_only_the_cards_that_it_lacks(office):
     page = lead.open(f"{office.console}/queue?has={old}").text
     assert f"{old} {new}" in re.search('data-waiting="(.*?)"', page)[1]
     assert f"ticket-{new}" in page and f"ticket-{old}" not in page
+    lead.decide(lead.open(office.link(old)), "deny")
+    assert old not in lead.open(f"{office.console}/queue?has={old}").text
 
 
 def test_a_damaged_ticket_keeps_no_other_from_the_queue(office):

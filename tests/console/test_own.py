@@ -2,6 +2,7 @@
 
 import re
 
+from tests.approvals.desk import held
 from tests.authserver.parties import Client
 from tests.console.office import press, text_of
 
@@ -33,3 +34,11 @@ def test_anothers_form_revokes_nothing(office):
     other.open(url)
     assert press(other, owner.open(url), "/me/tokens/").status_code == 403
     assert client.refresh(tokens).status_code == 200
+
+
+def test_nobody_else_sees_a_persons_tickets_or_tokens_whatever_their_role(office):
+    owner, other = office.person(), office.person("admins", "leads", "auditors")
+    id_, url = held(office.host(owner)), f"{office.console}/me"
+    own, others = owner.open(url).text, other.open(url).text
+    assert id_ in own and "/me/tokens/" in own
+    assert id_ not in others and "/me/tokens/" not in others

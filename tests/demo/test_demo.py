@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager, suppress
 import psutil
 import pytest
 
+from tests.authserver.parties import Browser
 from tests.support.hosts import LEGACY, Host, reason, ticket
 from tests.support.world import eventually
 
@@ -99,6 +100,9 @@ def test_on_a_terminal_its_instructions_work_until_ctrl_c(options):
             held = host.call("append", title="Lunch", text="Soup.")
             assert reason(held) == "approval_pending"
             link = re.search(r"http\S+", held["content"][0]["text"])[0]
+            browser = Browser(url.partition("/mcp/")[0])
+            browser.open(re.search(r"http\S+/oauth/\S+", screen)[0])
+            assert "Approve this call?" in browser.open(link).text
             approve = shlex.split(re.search(r"(.* approvals approve) LINK", screen)[1])
             subprocess.run([*approve, link], input=b"y\n", check=True, **options)
             host.call("run_approved", id=ticket(held))
