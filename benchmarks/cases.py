@@ -5,7 +5,7 @@ import secrets
 import sysconfig
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,7 @@ from gateway.pipeline.results import DECISION
 from gateway.protocol import revisions
 from gateway.protocol.jsontext import JSONObject, member
 from gateway.scanning.guard import Guard
+from tests.support.postgres import Cluster
 
 CONNECTIONS = 32
 MB = 1_000_000
@@ -120,6 +121,20 @@ def legacy(rig: Rig, report: Report) -> None:
 def stdio(rig: Rig, report: Report) -> None:
     with gateway(rig, stdio_server(rig)) as ours, ours.serving() as target:
         _compare(rig, report, {"Gateway, a stdio server": target})
+
+
+def postgres(rig: Rig, report: Report) -> None:
+    """The cluster inherits the core of the load and the server."""
+    server = direct(rig)
+    with closing(Cluster()) as cluster, server.serving(), ExitStack() as stack:
+        targets = {}
+        for name, database in (("SQLite", None), ("PostgreSQL", cluster.create())):
+            ours = stack.enter_context(gateway(rig, {"url": server.url}, database=database))
+            targets[f"Gateway, on {name}"] = stack.enter_context(ours.serving())
+        own_cost, shared_cost = (each.cpu_us for each in _compare(rig, report, targets).values())
+    share = own_cost / shared_cost
+    wanted = "On PostgreSQL, at least 70% of SQLite's calls for a second of CPU"
+    report.target(wanted, f"{share:.0%}", share >= 0.7)
 
 
 def large(rig: Rig, report: Report) -> None:
@@ -246,6 +261,7 @@ CASES: dict[str, Callable[[Rig, Report], None]] = {
         peers,
         legacy,
         stdio,
+        postgres,
         large,
         memory,
         listing,

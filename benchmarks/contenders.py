@@ -72,7 +72,7 @@ def stdio_server(rig: Rig) -> JSONObject:
 
 @contextmanager
 def gateway(
-    rig: Rig, server: JSONObject, apps: int = 1, rules_each: int = 1
+    rig: Rig, server: JSONObject, apps: int = 1, rules_each: int = 1, database: str | None = None
 ) -> Iterator[Contender]:
     """With a rule, labels, a rate limit and metrics. Its trail must account for every call."""
     stage = rig.new_stage()
@@ -91,6 +91,9 @@ def gateway(
             for n in range(rules_each)
         },
     }
+    if database:
+        stage.env |= {"DATABASE_URL": database, "DATABASE_KEY": secrets.token_hex(32)}
+        policy |= {"database": "${DATABASE_URL}", "database_key": "${DATABASE_KEY}"}
     (stage.policies / "policy.yaml").write_text(json.dumps(policy))
     stage.run("pin", "--yes", *WAIVER)
     token = stage.run("token", "issue", "bench", "--subject", "load")

@@ -26,13 +26,12 @@ def _spell(match: re.Match[str]) -> str:
 
 def escape_invisible(json_text: str) -> str:
     """The same JSON, with invisible characters as \\u escapes that show in a pull request."""
-    return _BEYOND_PLAIN_ASCII.sub(_escape, json_text)
+    odd = filter(_BEYOND_PLAIN_ASCII.match, set(json_text))
+    return json_text.translate({ord(each): _escape(each) for each in odd if is_invisible(each)})
 
 
-def _escape(match: re.Match[str]) -> str:
-    if not is_invisible(match[0]):
-        return match[0]
-    return "\\u" + match[0].encode("utf-16-be", "surrogatepass").hex(" ", 2).replace(" ", "\\u")
+def _escape(character: str) -> str:
+    return "\\u" + character.encode("utf-16-be", "surrogatepass").hex(" ", 2).replace(" ", "\\u")
 
 
 def counted(number: int, noun: str) -> str:

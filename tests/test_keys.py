@@ -57,6 +57,7 @@ def test_racing_first_uses_agree_on_one_secret(tmp_path):
     assert sorted(path.name for path in state.folder.iterdir()) == [".gitignore", "keys.json"]
 
 
+@pytest.mark.sqlite
 def test_only_its_owner_can_read_the_state(world):
     world.state.mkdir(mode=0o755)
     world.start({"one": world.scripted().entry()})

@@ -4,11 +4,12 @@ import asyncio
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Any, TypeVar
 
 import sqlalchemy as sql
@@ -17,7 +18,7 @@ from gateway import telemetry
 from gateway.audit.floods import Floods
 from gateway.audit.records import Record
 from gateway.audit.trail import Ledger, Trail
-from gateway.store.database import StoreError
+from gateway.store.database import StoreError, Unstorable
 
 T = TypeVar("T")
 # Judges, in order, the conditions on which a group's records depend. An exception refuses one.
@@ -27,6 +28,10 @@ Gate = Callable[[sql.Connection, Sequence[Any]], Sequence[Exception | None]]
 _LINGER_SECONDS = 0.02
 _RETRY_SECONDS = 1
 _MOST_KEPT_BACK = 100_000
+# A call that has waited this long behind a failure is refused, and spared a second timeout.
+_PATIENCE_SECONDS = 0.5
+# Large records commit apart, so that no transaction keeps other replicas waiting for long.
+_MOST_BYTES = 4 * 2**20
 
 
 @dataclass(slots=True)
@@ -35,6 +40,10 @@ class _Pending:
     waiter: asyncio.Future[None] | None = None
     condition: Any = None
     refusal: Exception | None = None
+    draft: bytes = b""
+    failure: Exception | None = None
+    # A commit of it has failed, which on a network does not mean that it was not written.
+    is_doubtful: bool = False
 
 
 def _never_preempt() -> None:
@@ -42,6 +51,11 @@ def _never_preempt() -> None:
     if sys.platform == "linux":
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+def _is_outage(failure: Exception | None) -> bool:
+    """Any other failure lies in a record, and would come again with it."""
+    return isinstance(failure, StoreError) and not isinstance(failure, Unstorable)
 
 
 class Recorder:
@@ -55,7 +69,7 @@ class Recorder:
         self._loop = asyncio.get_running_loop()
         self._thread = ThreadPoolExecutor(1, "audit", _never_preempt)
         self._queue: list[_Pending] = []
-        self._is_awaited = False
+        self._awaited_since: float | None = None
         self._is_writing = False
         self._failed_at = 0.0
         self._timer: asyncio.TimerHandle | None = None
@@ -64,8 +78,8 @@ class Recorder:
         """Done once the record is on disk. Fails with StoreError, or as the gate refuses it."""
         durable: asyncio.Future[None] = self._loop.create_future()
         self._queue.append(_Pending(record, durable, condition))
-        if not self._is_awaited:
-            self._is_awaited = True
+        if self._awaited_since is None:
+            self._awaited_since = time.monotonic()
             self._loop.call_soon(self._flush)
         return durable
 
@@ -96,8 +110,9 @@ class Recorder:
         try:
             with self.trail.transaction() as ledger:
                 result = work(ledger)
-        except StoreError:
-            self._failed_at = time.monotonic()
+        except StoreError as error:
+            if _is_outage(error):
+                self._failed_at = time.monotonic()
             raise
         return result, ledger.records
 
@@ -119,49 +134,85 @@ class Recorder:
     def _flush(self) -> None:
         if self._queue and not self._is_writing:
             group, self._queue = self._queue, []
-            self._is_writing, self._is_awaited = True, False
-            self._thread.submit(self._write, group, time.monotonic())
+            asked = time.monotonic()
+            if self._awaited_since is not None:
+                asked = min(asked, self._awaited_since + _PATIENCE_SECONDS)
+            self._is_writing, self._awaited_since = True, None
+            self._thread.submit(self._write, group, asked)
 
     def _write(self, group: list[_Pending], asked: float) -> None:
-        failure = None
-        written: Sequence[Record] = ()
-        try:
-            _, written = self._run(partial(self._enter, group), asked)
-        except Exception as error:
-            failure = error
-        self._loop.call_soon_threadsafe(self._written, group, written, failure)
+        for part in self._drafted(group):
+            self._commit(part, asked)
+        self._loop.call_soon_threadsafe(self._written, group)
 
-    def _enter(self, group: list[_Pending], ledger: Ledger) -> None:
-        if conditional := [each for each in group if each.condition is not None]:
+    def _drafted(self, group: list[_Pending]) -> Iterator[list[_Pending]]:
+        part: list[_Pending] = []
+        size = 0
+        for each in group:
+            try:
+                # A checkpoint signs what stands before it, so it is drafted in its place.
+                if not each.draft and each.record.kind != "checkpoint":
+                    each.draft = self.trail.draft(each.record)
+            except Exception as error:
+                each.failure = error
+                continue
+            if part and size + len(each.draft) > _MOST_BYTES:
+                yield part
+                part, size = [], 0
+            part.append(each)
+            size += len(each.draft)
+        if part:
+            yield part
+
+    def _commit(self, part: list[_Pending], asked: float) -> None:
+        try:
+            self._run(partial(self._enter, part), asked)
+        except Exception as error:
+            if _is_outage(error) or len(part) == 1:
+                for each in part:
+                    each.failure = error
+            else:
+                # Halving finds the record at fault, so that one caller cannot fail the others.
+                self._commit(part[: len(part) // 2], asked)
+                self._commit(part[len(part) // 2 :], asked)
+
+    def _enter(self, part: list[_Pending], ledger: Ledger) -> None:
+        if conditional := [each for each in part if each.condition is not None]:
             assert self._gate is not None
             refusals = self._gate(ledger.connection, [each.condition for each in conditional])
             for each, refusal in zip(conditional, refusals, strict=True):
                 each.refusal = refusal
-        ledger.records.extend(each.record for each in group if each.refusal is None)
+        doubtful = [each.record for each in part if each.is_doubtful]
+        there = {*map(id, compress(doubtful, self.trail.holds(ledger.connection, doubtful)))}
+        for each in part:
+            if each.refusal is None and id(each.record) not in there:
+                ledger.records.append(each.record)
+                ledger.drafts[id(each.record)] = each.draft
 
-    def _written(
-        self, group: list[_Pending], written: Sequence[Record], failure: Exception | None
-    ) -> None:
-        self._tell(written)
-        self._is_writing, self.is_healthy = False, failure is None
-        if failure is not None:
+    def _written(self, group: list[_Pending]) -> None:
+        self._tell([e.record for e in group if e.failure is None and e.refusal is None])
+        failures = {each.failure for each in group if each.failure is not None}
+        self._is_writing, self.is_healthy = False, not any(map(_is_outage, failures))
+        for failure in failures:
             telemetry.error("audit_failed", failure)
-        # Any other failure lies in a record, which would fail every later group too.
-        if isinstance(failure, StoreError):
-            self._queue[:0] = [each for each in group if each.waiter is None]
+        self._queue[:0] = [
+            _Pending(each.record, draft=each.draft, is_doubtful=True)
+            for each in group
+            if each.waiter is None and _is_outage(each.failure)
+        ]
         for each in group:
             if each.waiter is None or each.waiter.done():
                 continue
-            if failure is not None:
+            if each.failure is not None:
                 each.waiter.set_exception(StoreError("The audit record could not be written."))
             elif each.refusal is not None:
                 each.waiter.set_exception(each.refusal)
             else:
                 each.waiter.set_result(None)
-        if self._is_awaited:
+        if self._awaited_since is not None:
             self._flush()
         elif self._queue:
-            self._flush_in(_LINGER_SECONDS if failure is None else _RETRY_SECONDS)
+            self._flush_in(_LINGER_SECONDS if self.is_healthy else _RETRY_SECONDS)
 
     async def close(self) -> None:
         """The last records show a clean stop and sign it, and take along all that was waiting."""

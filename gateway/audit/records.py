@@ -73,6 +73,7 @@ class Record(msgspec.Struct, kw_only=True):
     policy: str | None = None
     format: int = FORMAT
     # The process that wrote it, and its number in the one chain that all writers extend.
+    # `seq` stays last: the trail encodes the rest before it knows the number.
     writer: str = ""
     seq: int = 0
 

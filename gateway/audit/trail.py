@@ -1,7 +1,7 @@
 """Appends to the chain. Records and the head that seals them commit together or not at all."""
 
 import secrets
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -12,7 +12,7 @@ from gateway import telemetry
 from gateway.audit import hashing, head
 from gateway.audit.checkpoints import Checkpoint
 from gateway.audit.head import Head
-from gateway.audit.records import INDEXED, Record, link
+from gateway.audit.records import INDEXED, Record, link, records
 from gateway.keys import Keys
 from gateway.protocol import jsontext
 from gateway.redaction import Redactor
@@ -34,6 +34,8 @@ class Ledger:
 
     connection: sql.Connection
     records: list[Record] = field(default_factory=list)
+    # What `Trail.draft` made of them beforehand, by the identity of the record.
+    drafts: dict[int, bytes] = field(default_factory=dict)
 
 
 class Trail:
@@ -63,6 +65,15 @@ class Trail:
         with self.transaction() as ledger:
             ledger.records = records
 
+    def holds(self, connection: sql.Connection, wanted: Sequence[Record]) -> list[bool]:
+        """For after a commit whose answer was lost."""
+        found: set[tuple[str, ...]] = set()
+        for start in range(0, len(wanted), _ROWS_PER_STATEMENT):
+            ids = [record.id for record in wanted[start : start + _ROWS_PER_STATEMENT]]
+            query = sql.select(records.c.id, records.c.time, records.c.kind)
+            found.update(map(tuple, connection.execute(query.where(records.c.id.in_(ids)))))
+        return [(record.id, record.time, record.kind) in found for record in wanted]
+
     def _end(self, connection: sql.Connection) -> Head:
         """Building on a forged or earlier head would seal the tampering in. A gap shows it."""
         stored = head.read(connection, self.keys) or Head()
@@ -81,7 +92,8 @@ class Trail:
                 if record.kind == "checkpoint":
                     record.detail = Checkpoint.sign(Head(seq, time, hash_), self.keys).detail()
                 seq, time = seq + 1, record.time
-                body = self._encode(record, seq)
+                record.seq = seq
+                body = b"%s%d}" % (ledger.drafts.get(id(record)) or self.draft(record), seq)
                 hash_ = link(hash_, body)
                 values += (*_indexed(record), body.decode(), hash_)
             rows = placeholders(ledger.connection, len(group), len(_COLUMNS))
@@ -100,11 +112,12 @@ class Trail:
             [record.tool, record.arguments, record.detail]
         )
 
-    def _encode(self, record: Record, seq: int) -> bytes:
-        record.writer, record.seq, record.policy = self._writer, seq, self._policy
+    def draft(self, record: Record) -> bytes:
+        """The body up to its last value, `seq`. This is the slow part, and needs no lock."""
+        record.writer, record.seq, record.policy = self._writer, 0, self._policy
         if record.kind not in _SIGNED:
             self._redact(record)
-        body = jsontext.encode(record)
+        body = jsontext.encode(record).removesuffix(b"0}")
         # An export is these bytes, and is often read in a terminal or split at Unicode's line ends.
         is_plain = body.isascii() and b"\x7f" not in body
         return body if is_plain else escape_invisible(body.decode()).encode()

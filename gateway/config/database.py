@@ -15,6 +15,7 @@ from gateway.config.yamlfile import LARGEST_FILE, YamlFile
 from gateway.errors import GatewayError
 
 _MAKE_ONE = "Make one with `openssl rand -hex 32`."
+_BLANK = "Write a reference here, or remove the key."
 _URL_FORM = "Write postgresql://USER:PASSWORD@HOST:PORT/NAME"
 _SCHEMES = ("postgresql://", "postgres://")
 _ONE_REFERENCE = re.compile(r"\$\{(file:[^}]+|\w+)\}")
@@ -22,7 +23,11 @@ _ANY_REFERENCE = re.compile(r"\$\{(file:[^}]+|\w+(?::-[^}]*)?)\}")
 _PASSWORDS = re.compile(r"://[^:/@]*:([^@]+)@|[?&](?:ssl)?password=([^&]+)")
 # 256 bits in hex or in base64.
 _RANDOM = re.compile(r"[0-9a-fA-F]{64,}|(?![0-9a-fA-F]+$)[\w+/-]{43,}={0,2}", re.ASCII)
-_OWN_LINES = re.compile(r"""^["']?database(?:_key)?["']?[ \t]*:.*(?:\n[ \t]+\S.*)*""", re.MULTILINE)
+_OWN_LINES = re.compile(r"""^["']?database(?:_key)?["']?[ \t]*:.*(?:\n +\S.*)*""", re.MULTILINE)
+# An indented `database` alone is the name of a server or a parameter.
+_MENTION = re.compile(
+    r"""^((?!\s)[^#\n]*\bdatabase|[^#\n]*\bdatabase_key)["']?\s*:""", re.MULTILINE
+)
 
 
 class Unset(GatewayError):
@@ -41,7 +46,17 @@ class Shared:
 
 
 def check(document: Document) -> None:
-    if document.report.is_whole((), *DATABASE_KEYS):
+    # Elsewhere an empty key reads as absent. Here a template that came out blank would mean SQLite.
+    blank = [
+        key
+        for key in DATABASE_KEYS
+        if (key,) in document.report.places and getattr(document.settings, key) is None
+    ]
+    if not document.report.is_whole((), *DATABASE_KEYS):
+        return
+    for key in blank:
+        document.report.add((key,), _BLANK)
+    if not blank:
         for key, message in _faults(document.settings.database, document.settings.database_key):
             document.report.add((key,), message)
 
@@ -128,17 +143,18 @@ def _written(folder: Path) -> tuple[dict[str, str], Report]:
     report, doubts = Report({}), list[Problem]()
     for path in policy_files(folder):
         file = YamlFile(path)
-        if not file.is_readable:
+        if not file.is_readable or not isinstance(file.value, dict | None):
             file = _salvage(file, path, doubts)
         for name in DATABASE_KEYS if isinstance(file.value, dict) else ():
-            if (text := file.value.get(name)) is None:
+            if name not in file.value:
                 continue
+            text = file.value[name]
             report.places[name,] = file.places.get((name,), Place(str(path), 1))
             is_repeated = any(p.message.startswith(f"`{name}` is already") for p in file.problems)
             if name in texts or is_repeated:
                 report.add((name,), "This is set twice. Keep one.")
             elif not isinstance(text, str):
-                report.add((name,), "Write text here. Quote it if it starts with `[` or `{`.")
+                report.add((name,), _BLANK)
             texts[name] = text
     if len(texts) < len(DATABASE_KEYS):
         report.problems.update(doubts)
@@ -147,14 +163,15 @@ def _written(folder: Path) -> tuple[dict[str, str], Report]:
 
 def _salvage(broken: YamlFile, path: Path, doubts: list[Problem]) -> YamlFile:
     """The two keys by themselves, on their own lines. Notes if the rest may name a database."""
+    problems = broken.problems or [Problem(Place(str(path), 1), "The file is not a mapping.")]
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             text = file.read(LARGEST_FILE + 1).replace("\0", "")
     except OSError:
-        doubts += broken.problems
+        doubts += problems
         return broken
-    if len(text) > LARGEST_FILE or re.search(r"""^[^#\n]*\bdatabase["']?\s*:""", text, re.M):
-        doubts += broken.problems
+    if len(text) > LARGEST_FILE or _MENTION.search(text):
+        doubts += problems
     kept = ""
     for found in _OWN_LINES.finditer(text):
         kept += "\n" * (text.count("\n", 0, found.start()) - kept.count("\n")) + found[0]

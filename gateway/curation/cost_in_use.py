@@ -10,8 +10,10 @@ from gateway.store.database import Database
 
 # The trail holds no result, so its tokens cannot be counted.
 _BYTES_PER_TOKEN = 4
+# PostgreSQL reads no value from JSON that spells a NUL anywhere.
+_TEXT = sql.func.replace(records.c.body, r"\u0000", r"\u0020")
 # SQLite reads JSON from text, and would take a cast to JSON for one to a number.
-_BODY = sql.cast(records.c.body, sql.JSON().with_variant(sql.Text(), "sqlite"))
+_BODY = sql.cast(_TEXT, sql.JSON().with_variant(sql.Text(), "sqlite"))
 
 
 @dataclass(frozen=True, slots=True)

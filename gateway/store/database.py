@@ -51,7 +51,9 @@ class Database:
             raise self._backend.explain(error) from None
         except exc.TimeoutError:
             raise StoreError(f"Every connection to {self.name} is in use. Try again.") from None
-        except UnicodeEncodeError:
+        except UnicodeEncodeError as error:
+            if error.encoding != "utf-8":
+                raise
             raise Unstorable("Text with half of a surrogate pair cannot be stored.") from None
 
     def transaction(self) -> AbstractContextManager[sql.Connection]:

@@ -77,3 +77,5 @@ def _prepare(connection: sqlite3.Connection, _: Any) -> None:
     # A record that a power cut could take back would be no record.
     connection.execute("PRAGMA journal_mode=WAL")
     connection.execute("PRAGMA synchronous=FULL")
+    # As in PostgreSQL.
+    connection.execute("PRAGMA case_sensitive_like=ON")

@@ -56,6 +56,7 @@ def test_drift_is_caught_just_before_the_write_and_a_new_pin_voids_the_approval(
     assert not runs(server, "drift")
 
 
+@pytest.mark.sqlite
 def test_tickets_under_other_keys_are_explained(world, server):
     id_ = held(world.host())
     (world.state / "keys.json").write_text(json.dumps({"format": 1, "secret": "00" * 32}))

@@ -1,8 +1,6 @@
 """Bad tokens and flows, each refused with its own status, and none with a failure of ours."""
 
-import sqlite3
 import time
-from contextlib import closing
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -58,8 +56,7 @@ class Attempt:
 
     def redeem_late(self):
         code = self.client.code(self.browser)
-        with closing(sqlite3.connect(self.company.world.state / "gateway.db")) as db, db:
-            db.execute("UPDATE oauth_grants SET expires = expires - 61")
+        self.company.world.sql("UPDATE oauth_grants SET expires = expires - 61")
         return self.client.redeem(code)
 
     def tokens(self):

@@ -1,9 +1,7 @@
 """Other ways to run it: without a provider, under a sub-path, and with a mistake in `auth`."""
 
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 
 import pytest
 import yaml
@@ -91,8 +89,7 @@ def test_a_registration_expires_unless_it_is_used(alone):
     )
     browser.open(alone.run("login", "--group", "sre").stdout.strip())
     tokens = used.sign_in(browser)
-    with closing(sqlite3.connect(alone.state / "gateway.db")) as db, db:
-        db.execute("UPDATE oauth_clients SET expires = expires - 86401")
+    alone.sql("UPDATE oauth_clients SET expires = expires - 86401")
     page = browser.open(unused.link())
     assert refusal(page) == (400, "invalid_client") and "add it again" in page.text
     granted(used.refresh(tokens))

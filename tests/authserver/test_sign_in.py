@@ -298,7 +298,7 @@ def test_no_secret_is_written_down(company):
     secrets = [code, client.secret, client.verifier, BOT_SECRET, world.env["LOGIN"]]
     secrets += [t[kind] for t in (first, second) for kind in ("access_token", "refresh_token")]
     secrets += [*(cookie.value for cookie in browser.http.cookies.jar), *company.provider.secrets]
-    written = b"".join(path.read_bytes() for path in world.state.glob("gateway.db*"))
+    written = world.stored()
     written += (
         world.log() + world.run("audit", "export").stdout + str(company.server.heard())
     ).encode()

@@ -16,7 +16,14 @@ from tests.support.world import tool
 DOCS = Path(__file__).parents[2] / "docs"
 EXAMPLES = [
     pytest.param(text, id=f"{page}-{number}")
-    for page in ("policy.md", "pins.md", "sandbox.md", "descriptions.md", "search.md")
+    for page in (
+        "policy.md",
+        "pins.md",
+        "sandbox.md",
+        "descriptions.md",
+        "search.md",
+        "database.md",
+    )
     for number, text in enumerate(re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(), re.S))
 ]
 

@@ -3,13 +3,10 @@
 import html
 import json
 import re
-import sqlite3
-from contextlib import closing
 
 import pytest
 
 from gateway.console.access import SECTIONS
-from gateway.state import State
 from tests.approvals.desk import held, listed, words
 from tests.authserver.parties import Browser, Client
 from tests.console.office import sections, text_of
@@ -190,12 +187,11 @@ def test_a_damaged_ticket_keeps_no_other_from_the_queue(office):
     caller, lead = office.person(), office.person("leads")
     host = office.host(caller)
     damaged, whole = held(host, n=1), held(host, n=2)
-    with closing(sqlite3.connect(State(office.world.state).database_file)) as database:
-        with database:
-            database.execute("UPDATE tickets SET request = 'torn' WHERE id = ?", [damaged])
+    office.world.sql("UPDATE tickets SET request = 'torn' WHERE id = :id", id=damaged)
+    try:
         queue = lead.open(f"{office.console}/approvals")
         assert whole in queue.text and "1 ticket cannot be read" in text_of(queue)
         assert whole in caller.open(f"{office.console}/me").text
         assert "is damaged" in lead.open(office.link(damaged)).text
-        with database:
-            database.execute("DELETE FROM tickets WHERE id = ?", [damaged])
+    finally:
+        office.world.sql("DELETE FROM tickets WHERE id = :id", id=damaged)

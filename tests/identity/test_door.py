@@ -4,8 +4,6 @@ import time
 
 import pytest
 
-from gateway.keys import Keys
-from gateway.state import State
 from tests.identity.provider import ABSENT, Key, compact, hs256, knock, part
 from tests.support.hosts import said, ticket
 from tests.support.world import eventually
@@ -77,7 +75,9 @@ def good(request, world, issuers):
     """The header, claims and key of a token that opens `main`."""
     key, claims = issuers["corp"].key, issuers["corp"].claims(f"{world.url}/mcp/main")
     if request.param == "own":
-        key = Key(None, private=Keys.of(State(world.state)).tokens)
+        database, keys = world.storage().open()
+        database.close()
+        key = Key(None, private=keys.tokens)
         claims["iss"] = world.url
     return {**key.header, "typ": "at+jwt"}, claims, key
 

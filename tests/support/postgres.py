@@ -60,6 +60,10 @@ class Cluster:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 
+    def run(self, name, *args):
+        """One of PostgreSQL's own programs. Returns what it prints."""
+        return subprocess.run([program(name), *args], check=True, stdout=subprocess.PIPE).stdout
+
     def create(self, options=""):
         """Returns the URL of a new, empty database."""
         name = next(self._names)

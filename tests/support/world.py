@@ -131,16 +131,26 @@ class World:
         self._replicas.append(other)
         return other
 
+    @property
+    def place(self):
+        """What `Database` takes."""
+        return self.env["DATABASE_URL"] if self.cluster else self.state / "gateway.db"
+
     def storage(self):
         shared = self.cluster and Shared(self.env["DATABASE_URL"], self.env["DATABASE_KEY"])
         return Storage(State(self.state), shared)
 
     def sql(self, statement, **values):
         """Commits one statement behind the gateway's back. Returns its rows, if it has any."""
-        database = Database(self.env["DATABASE_URL"] if self.cluster else self.state / "gateway.db")
-        with closing(database), database.side_transaction() as connection:
+        with closing(Database(self.place)) as database, database.side_transaction() as connection:
             result = connection.execute(sqlalchemy.text(statement), values)
             return [tuple(row) for row in result] if result.returns_rows else None
+
+    def stored(self):
+        """All that a thief of the database would get."""
+        if self.cluster:
+            return self.cluster.run("pg_dump", self.place)
+        return b"".join(path.read_bytes() for path in self.state.glob("gateway.db*"))
 
     def scripted(self, name="one", transport="stdio", **script):
         return Scripted(self, name, transport, script)

@@ -2,8 +2,6 @@
 
 import json
 import re
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import httpx2
@@ -108,9 +106,8 @@ def test_pin_signs_the_operator_in_once_and_stores_nothing(own_stage, name, past
     assert status == 0 and len(server.authority.asked("authorization")) == 1, output
     assert "Your token is [redacted]." in (world.policies / f"pins/{name}.json").read_text()
     assert own_stage.leaked(output) == [] and ("not the URL" in output) == paste
-    with closing(sqlite3.connect(world.state / "gateway.db")) as database:
-        for table in ("server_connections", "server_registrations"):
-            assert database.execute(f"SELECT * FROM {table}").fetchall() == []
+    for table in ("server_connections", "server_registrations"):
+        assert world.sql(f"SELECT * FROM {table}") == []
 
 
 @pytest.mark.parametrize(
@@ -142,11 +139,10 @@ def test_stored_tokens_outlast_a_restart_but_not_a_move_to_another_row_or_url(ow
     assert world.audit(subject="ana", server="modern")[-1]["detail"]["by"].startswith("operator:")
     assert "no single person" in world.run("pin", "modern", "--as", "cy", status=2).stderr
     world.stop()
-    with closing(sqlite3.connect(world.state / "gateway.db")) as database, database:
-        database.execute(
-            "UPDATE server_connections SET details = (SELECT details FROM server_connections "
-            "WHERE server = 'modern' AND caller LIKE '%ana') WHERE caller LIKE '%ben'"
-        )
+    world.sql(
+        "UPDATE server_connections SET details = (SELECT details FROM server_connections "
+        "WHERE server = 'modern' AND caller LIKE '%ana') WHERE caller LIKE '%ben'"
+    )
     stage.servers["legacy"]["url"] += "?moved"
     stage.write_policy()
     stage.serve()
@@ -183,6 +179,7 @@ def test_behind_https_the_gateway_is_known_by_its_own_document(own_stage):
     assert document["redirect_uris"] == [asked["redirect_uri"]]
 
 
+@pytest.mark.sqlite
 def test_init_proposes_per_user_for_a_server_that_challenges(own_stage):
     world, config = own_stage.world, own_stage.world.folder / "mcp.json"
     (policy := world.policies / "policy.yaml").unlink()
