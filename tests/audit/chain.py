@@ -37,9 +37,9 @@ def execute(world, script):
 
 
 def exported(world):
-    with closing(sqlite3.connect(world.state / "gateway.db")) as connection:
-        rows = connection.execute("SELECT body, hash FROM audit_records ORDER BY position")
-        return [line(*row) for row in rows]
+    return [
+        line(*row) for row in world.sql("SELECT body, hash FROM audit_records ORDER BY position")
+    ]
 
 
 def line(body, hash_):

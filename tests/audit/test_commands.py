@@ -138,6 +138,7 @@ def test_no_name_steers_a_terminal(world, command):
     assert printed.replace("\n", "").isprintable()
 
 
+@pytest.mark.sqlite
 @pytest.mark.parametrize("kind", [kind for kind in DAMAGE if kind.startswith("body")])
 @pytest.mark.parametrize("command", ["list", "export"])
 def test_a_damaged_record_keeps_no_other_back(world, kind, command):
@@ -163,7 +164,7 @@ def test_a_bad_time_is_told_what_to_write(world, since):
         ("list --since 1h --until 2h", "must be earlier"),
         ("list --follow --until 2h", "takes no --until"),
         ("export --checkpoint end.json --app docs", "no filter"),
-        ("list", "There is no database"),
+        pytest.param("list", "There is no database", marks=pytest.mark.sqlite),
     ],
 )
 def test_a_wrong_call_is_not_an_empty_answer(world, command, words):

@@ -110,7 +110,7 @@ async def test_a_receiver_too_slow_for_a_whole_batch_gets_smaller_ones(world, si
 
 async def test_a_damaged_record_does_not_stop_the_stream(world, siem, attend, caplog):
     chain.write(world, call(1), call(2), call(3))
-    chain.execute(world, "UPDATE audit_records SET body = '7' WHERE position = 2")
+    world.sql("UPDATE audit_records SET body = '7' WHERE position = 2")
     with attend(siem.stream):
         await caught_up(world)
     assert (siem.numbers(), caplog.messages) == ([1, 3], ["audit_stream_damaged"])

@@ -163,17 +163,17 @@ def test_a_block_is_not_stored_twice_nor_after_its_records_were_pruned(books):
 
 def test_a_record_that_was_damaged_before_it_was_indexed_is_still_reported(world, books):
     books.trail.write([*map(chain.call, range(1, 6))])
-    chain.execute(world, "UPDATE audit_records SET body = '7' WHERE position = 2")
+    world.sql("UPDATE audit_records SET body = '7' WHERE position = 2")
     indexing.catch_up(books.database, 5)
     page = reading.page(books.database, Query(text="payröll"))
     assert (len(page.records), page.damaged) == (4, 1)
 
 
-@pytest.mark.parametrize("damage", ["x''", "'text'", "substr(words, 1, 30)"])
+@pytest.mark.parametrize("damage", ["substr(words, 1, 0)", "'text'", "substr(words, 1, 30)"])
 def test_a_damaged_block_is_read_in_full(world, books, damage):
     books.trail.write([*map(chain.call, range(1, 6))])
     indexing.catch_up(books.database, 5)
-    chain.execute(world, f"UPDATE audit_blocks SET words = {damage}")
+    world.sql(f"UPDATE audit_blocks SET words = {damage}")
     assert len(reading.page(books.database, Query(text="payröll")).records) == 5
 
 

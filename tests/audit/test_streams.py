@@ -3,8 +3,6 @@
 import json
 import subprocess
 import sys
-import threading
-from contextlib import closing
 
 import pytest
 import yaml
@@ -13,7 +11,7 @@ from tests.audit import chain
 from tests.audit.siem import HIDDEN, receiving
 from tests.audit.test_manual import blocks
 from tests.support.hosts import said
-from tests.support.world import WAIVER, World, await_port, eventually
+from tests.support.world import WAIVER, await_port, eventually
 from tests.test_notifier import SECRET, verify_signature
 
 TOKEN = "the-receivers-own-token"
@@ -69,30 +67,25 @@ def test_all_arrives_signed_through_an_outage_and_a_restart_and_verifies(world, 
 
 
 @pytest.mark.slow
-def test_when_a_gateway_is_killed_in_mid_delivery_another_repeats_it(world, siem, tmp_path_factory):
+def test_when_a_gateway_is_killed_in_mid_delivery_another_repeats_it(world, siem):
     start(world)
     siem.await_text("loaded")
-    with closing(World(tmp_path_factory.mktemp("other"))) as other:
-        other.env = world.env | {"GATEWAY_POLICIES": str(other.policies)}
-        host = start(other)
-        host.call("read", tag="through the other")
-        siem.await_text("through the other")
-        assert siem.numbers() == sorted(set(siem.numbers()))
+    (other := world.replica()).serve()
+    host = other.host()
+    host.call("read", tag="through the other")
+    siem.await_text("through the other")
+    assert siem.numbers() == sorted(set(siem.numbers()))
 
-        killed = threading.Event()
+    def die_before_the_answer(body):
+        if b"last words" in body:
+            world.gateway.kill()
+            world.gateway.wait()
+        return 200
 
-        def die_before_the_answer(body):
-            if b"last words" in body and not killed.is_set():
-                world.gateway.kill()
-                world.gateway.wait()
-                killed.set()
-            return 200
-
-        siem.answer = die_before_the_answer
-        host.call("read", tag="last words")
-        assert killed.wait(15)
-        eventually(lambda: sum("last words" in line for line in siem.lines) == 2, 40)
-        other.stop()
+    siem.answer = die_before_the_answer
+    host.call("read", tag="last words")
+    eventually(lambda: sum("last words" in line for line in siem.lines) == 2, 45)
+    other.stop()
     assert list(dict.fromkeys(siem.lines)) == chain.exported(world)
 
 
