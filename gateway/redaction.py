@@ -59,6 +59,10 @@ class Redactor:
     """Replaces known secret values wherever they stand in a text or a JSON value."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self.know(secrets)
+
+    def know(self, secrets: Iterable[str]) -> None:
+        """These, in place of those that it knew."""
         self._secrets = spellings_of(secrets)
 
     def text(self, text: str) -> str:

@@ -45,11 +45,12 @@ class Trail:
         self, database: Database, keys: Keys, redactor: Redactor, policy: str | None = None
     ) -> None:
         self.keys = keys
+        # The version of the policy, for records that name none.
+        self.policy = policy
         # The apps of whose arguments only hashes are kept.
         self.hashed_apps: Collection[str] = ()
         self._database = database
         self._redactor = redactor
-        self._policy = policy
         self._writer = secrets.token_hex(8)
         self._head = Head()
 
@@ -114,7 +115,7 @@ class Trail:
 
     def draft(self, record: Record) -> bytes:
         """The body up to its last value, `seq`. This is the slow part, and needs no lock."""
-        record.writer, record.seq, record.policy = self._writer, 0, self._policy
+        record.writer, record.seq, record.policy = self._writer, 0, record.policy or self.policy
         if record.kind not in _SIGNED:
             self._redact(record)
         body = jsontext.encode(record).removesuffix(b"0}")

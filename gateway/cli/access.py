@@ -50,7 +50,13 @@ async def stored_means(loaded: Loaded, books: Books) -> AsyncIterator[Means]:
             people = People(policy, loaded.auth_secrets(), books.keys, recorder, outside)
             return await people.provider_token(caller)
 
-        yield Means(policy, web, Vault(recorder.transact, books.keys), provider_token)
+        yield Means(
+            policy.public_url,
+            policy.auth.issuers,
+            web,
+            Vault(recorder.transact, books.keys),
+            provider_token,
+        )
 
 
 async def _nobodys_token(caller: Caller) -> None:
@@ -83,7 +89,7 @@ class Surveyor:
     async def _ask(self, name: str, credentials: Credentials) -> Catalog:
         policy = self.loaded.policy
         async with egress.Web(policy.private_addresses) as web:
-            means = Means(policy, web, self._vault, _nobodys_token)
+            means = Means(policy.public_url, policy.auth.issuers, web, self._vault, _nobodys_token)
             dialer = Dialer(
                 policy.servers[name], credentials, policy.limits.result_bytes, web.session
             )

@@ -32,6 +32,7 @@ from gateway.policy.snapshot import Limits, Offer, Pin, Policy
 class Loaded:
     policy: Policy
     has_public_url: bool
+    secret_files: frozenset[str]
     _settings: Settings
     _supplies: Mapping[str, servers.Supply]
     _report: Report
@@ -168,6 +169,7 @@ def load(
     return Loaded(
         policy,
         "public_url" in settings.model_fields_set,
+        document.secret_files,
         settings,
         supplies,
         report,

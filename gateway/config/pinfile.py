@@ -1,5 +1,6 @@
 """`pins/<server>.json`: a server's reviewed definitions, written to be read in a pull request."""
 
+import hashlib
 import json
 import shlex
 from collections.abc import Mapping
@@ -95,7 +96,8 @@ def _parse(text: str) -> Pin:
                 raise ValueError(f"`{name}` holds the definition of another {kind}")
     info = jsontext.member(server, "info")
     catalog = Catalog(info, server.get("instructions"), entries)
-    return Pin(file.launch, catalog, _by_name(file.withheld), _by_name(file.accepted))
+    fingerprint = hashlib.sha256(text.encode()).hexdigest()
+    return Pin(file.launch, catalog, _by_name(file.withheld), _by_name(file.accepted), fingerprint)
 
 
 def _by_name(rows: list[_Flagged]) -> dict[tuple[str, str], Flagged]:

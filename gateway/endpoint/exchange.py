@@ -1,6 +1,7 @@
 """One HTTP request and its response, which is JSON unless it has to become a stream."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -37,18 +38,42 @@ class HttpError(Exception):
         self.error = RpcError(jsonrpc.INVALID_REQUEST, message)
 
 
-class Exchange:
-    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self.method: str = scope["method"]
-        self.headers: dict[str, str] = {}
-        for raw_name, raw_value in scope["headers"]:
-            name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
-            is_repeated = name in self.headers
-            self.headers[name] = self.headers[name] + _REPEATED + value if is_repeated else value
-        accept = self.headers.get("accept", "*/*").lower()
+class Exchange(ABC):
+    """The host may be connected to this process, or to a replica that relays for it."""
+
+    def __init__(self, method: str, headers: dict[str, str]) -> None:
+        self.method = method
+        self.headers = headers
+        accept = headers.get("accept", "*/*").lower()
         self.can_stream = "text/event-stream" in accept
         self.wants_json = "application/json" in accept or "/*" in accept
         self.is_over = False
+
+    @abstractmethod
+    async def body(self, limit: int) -> bytes: ...
+
+    @abstractmethod
+    def watch(self, on_gone: Callable[[], object] = lambda: None) -> None:
+        """From now on, notices a disconnect and keeps a slow response alive."""
+
+    @abstractmethod
+    def push(self, message: JSONObject) -> bool:
+        """Sends a message ahead of the reply. False when this host cannot or does not read it."""
+
+    @abstractmethod
+    def open_stream(self) -> None: ...
+
+    @abstractmethod
+    async def finish(self, status: int, body: Any = None, headers: Headers = ()) -> None: ...
+
+
+class HttpExchange(Exchange):
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers: dict[str, str] = {}
+        for raw_name, raw_value in scope["headers"]:
+            name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
+            headers[name] = headers[name] + _REPEATED + value if name in headers else value
+        super().__init__(scope["method"], headers)
         self._receive = receive
         self._send = send
         self._on_gone: Callable[[], object] = lambda: None
@@ -80,13 +105,11 @@ class Exchange:
         raise HttpError(413, f"The request is larger than `limits.request`, {limit:,} bytes.")
 
     def watch(self, on_gone: Callable[[], object] = lambda: None) -> None:
-        """From now on, notices a disconnect and keeps a slow response alive."""
         self._on_gone = on_gone
         if self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(_WATCH_AFTER_SECONDS, self._attend)
 
     def push(self, message: JSONObject) -> bool:
-        """Sends a message ahead of the reply. False when this host cannot or does not read it."""
         if not self.can_stream or self.is_over or self._unsent_bytes > _MOST_UNSENT_BYTES:
             return False
         self._enqueue(framing.event(jsontext.encode(message)))

@@ -3,10 +3,14 @@
 import asyncio
 import secrets
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
+from gateway.endpoint.edition import Edition
 from gateway.endpoint.exchange import Exchange
-from gateway.endpoint.sessions import Live
+from gateway.endpoint.live import Live
+from gateway.endpoint.visit import Visit
 from gateway.pipeline import methods
 from gateway.pipeline.context import Host, Services
 from gateway.policy.snapshot import App
@@ -14,15 +18,17 @@ from gateway.protocol import downgrade, jsonrpc, questions, revisions
 from gateway.protocol.catalog import Kind
 from gateway.protocol.jsonrpc import Request, RpcError
 from gateway.protocol.jsontext import JSONObject, member
+from gateway.replicas.peers import Peers
 from gateway.telemetry import timestamp
 
 _MOST_PER_CALLER = 100
 _TTL_MS = 3_600_000
+_LISTING = "tasks"
 
 
 @dataclass(eq=False)
 class _Job:
-    id: str = field(default_factory=lambda: secrets.token_hex(16))
+    id: str
     created: float = field(default_factory=time.time)
     updated: float = field(default_factory=time.time)
     status: str = "working"
@@ -63,8 +69,9 @@ class _Job:
 
 
 class Jobs:
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, peers: Peers) -> None:
+        self._peers = peers
+        peers.answer(_LISTING, self._views)
         self._owned: dict[tuple[str, str], dict[str, _Job]] = {}
 
     @staticmethod
@@ -84,21 +91,22 @@ class Jobs:
         )
 
     async def serve(
-        self, exchange: Exchange, live: Live, host: Host, method: str, params: JSONObject
+        self, visit: Visit, live: Live, host: Host, method: str, params: JSONObject
     ) -> JSONObject:
         owner = (host.caller.key, host.app.name)
         jobs = self._owned.get(owner, {})
         if method == "tools/call":
-            return {"task": self._start(owner, host, params).view()}
+            return {"task": self._start(visit.edition, owner, host, params).view()}
         if method == "tasks/list":
-            return {"tasks": [job.view() for job in jobs.values()]}
+            lists = [await self._views(owner), *await self._peers.ask_all(_LISTING, owner)]
+            return {"tasks": sorted(chain(*lists), key=lambda view: view["createdAt"])}
         if method not in ("tasks/get", "tasks/result", "tasks/cancel"):
             raise RpcError(jsonrpc.METHOD_NOT_FOUND, "Method not found")
         job = jobs.get(methods.text(params, "taskId"))
         if job is None:
             raise RpcError(jsonrpc.INVALID_PARAMS, "There is no such task.")
         if method == "tasks/result":
-            return await _await_result(job, live, exchange)
+            return await _await_result(job, live, visit.exchange)
         if method == "tasks/cancel":
             if job.status == "cancelled" or not job.work.cancel():
                 raise RpcError(jsonrpc.INVALID_PARAMS, "The task has ended already.")
@@ -106,18 +114,24 @@ class Jobs:
             job.become("cancelled")
         return job.view()
 
-    def _start(self, owner: tuple[str, str], host: Host, params: JSONObject) -> _Job:
+    async def _views(self, owner: Sequence[str]) -> list[JSONObject]:
+        return [job.view() for job in self._owned.get((owner[0], owner[1]), {}).values()]
+
+    def _start(
+        self, edition: Edition, owner: tuple[str, str], host: Host, params: JSONObject
+    ) -> _Job:
         if len(jobs := self._owned.get(owner, {})) >= _MOST_PER_CALLER:
             ended = next((job for job in jobs.values() if job.work.done()), None)
             if ended is None:
                 message = f"A caller has at most {_MOST_PER_CALLER} tasks running."
                 raise RpcError(jsonrpc.INTERNAL_ERROR, message)
             self._remove(owner, ended)
-        job = _Job()
+        job = _Job(self._peers.address(secrets.token_hex(16)))
         self._owned.setdefault(owner, {})[job.id] = job
-        job.work = asyncio.create_task(
-            self._run(job, replace(host, ask=job.ask, is_gone=lambda: False), params)
-        )
+        host = replace(host, ask=job.ask, is_gone=lambda: False)
+        job.work = asyncio.create_task(self._run(edition.services, job, host, params))
+        edition.guests.add(job.work)
+        job.work.add_done_callback(edition.guests.discard)
         job.expiry = asyncio.get_running_loop().call_later(_TTL_MS / 1000, self._remove, owner, job)
         return job
 
@@ -129,9 +143,9 @@ class Jobs:
         if not self._owned[owner]:
             del self._owned[owner]
 
-    async def _run(self, job: _Job, host: Host, params: JSONObject) -> None:
+    async def _run(self, services: Services, job: _Job, host: Host, params: JSONObject) -> None:
         try:
-            result = await methods.serve(self._services, host, "tools/call", params)
+            result = await methods.serve(services, host, "tools/call", params)
         except RpcError as error:
             job.outcome = error
             job.become("failed")

@@ -5,15 +5,22 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
+from gateway.audit.recorder import Recorder
 from gateway.endpoint.exchange import HttpError
 from gateway.endpoint.jobs import Jobs
-from gateway.endpoint.sessions import HEADER, Live, Sessions, Stream
-from gateway.endpoint.visit import Streams, Visit
+from gateway.endpoint.live import Live, Stream
+from gateway.endpoint.sessions import HEADER, Sessions
+from gateway.endpoint.streams import Streams
+from gateway.endpoint.visit import Visit
 from gateway.pipeline import feed, lists, methods, way
-from gateway.pipeline.context import Host, Services
+from gateway.pipeline.context import Host
 from gateway.protocol import downgrade, jsonrpc, jsontext, mirrors, questions, revisions
 from gateway.protocol.jsonrpc import Request, Response, RpcError
 from gateway.protocol.jsontext import JSONObject, member, without
+from gateway.replicas.peers import Peers
+from gateway.sessions.store import Session
 from gateway.upstream.connection import Origin
 
 _LARGEST_BATCH = 100
@@ -21,11 +28,10 @@ _LARGEST_CAPABILITIES = 16_384
 
 
 class LegacyHosts:
-    def __init__(self, services: Services, streams: Streams) -> None:
-        self._services = services
+    def __init__(self, recorder: Recorder, peers: Peers, streams: Streams) -> None:
         self._streams = streams
-        self._sessions = Sessions(services.recorder)
-        self._jobs = Jobs(services)
+        self._sessions = Sessions(recorder, peers)
+        self._jobs = Jobs(peers)
 
     async def serve(self, visit: Visit, value: Any) -> None:
         """Raises RpcError for a request that is malformed as a whole."""
@@ -75,7 +81,7 @@ class LegacyHosts:
         if len(jsontext.encode(capabilities)) > _LARGEST_CAPABILITIES:
             raise RpcError(jsonrpc.INVALID_PARAMS, "`capabilities` is larger than 16 KiB.")
         live = await self._sessions.begin(visit, revision, capabilities)
-        described = lists.describe(self._services, _host(visit, live), "initialize")
+        described = lists.describe(visit.services, _host(visit, live), "initialize")
         described["capabilities"] |= Jobs.capability(visit.app, revision)
         result = {"protocolVersion": revision, "serverInfo": revisions.IDENTITY, **described}
         headers = [(HEADER.encode(), live.stored.id.encode())]
@@ -105,11 +111,11 @@ class LegacyHosts:
         if isinstance(message, Request):
             return await self._answer(visit, live, message)
         if isinstance(message, Response):
-            live.take_answer(message)
+            await self._sessions.take_answer(live, message)
         elif message.method == "notifications/cancelled":
             id_ = message.params.get("requestId")
-            if jsonrpc.is_id(id_) and (call := live.calls.pop(id_, None)):
-                call.cancel()
+            if jsonrpc.is_id(id_):
+                self._sessions.cancel(live, id_)
         return None
 
     async def _answer(self, visit: Visit, live: Live, request: Request) -> JSONObject | None:
@@ -143,46 +149,51 @@ class LegacyHosts:
         if method == "logging/setLevel":
             if params.get("level") not in revisions.LOG_LEVELS:
                 raise RpcError(jsonrpc.INVALID_PARAMS, "There is no such log level.")
-            session.log_level = params["level"]
+            await self._sessions.change(live, lambda s: replace(s, log_level=params["level"]))
         elif method == "resources/subscribe":
-            await self._subscribe(host, live, methods.text(params, "uri"))
+            await self._subscribe(visit, host, live, methods.text(params, "uri"))
         elif method == "resources/unsubscribe":
-            uri = methods.text(params, "uri")
-            session.subscriptions = [each for each in session.subscriptions if each != uri]
-            if live.stream is not None:
-                live.stream.feed.unfollow(uri)
+            await self._sessions.change(live, partial(_without, methods.text(params, "uri")))
         elif Jobs.handles(visit.app, session.revision, request):
-            return await self._jobs.serve(visit.exchange, live, host, method, params)
+            return await self._jobs.serve(visit, live, host, method, params)
         else:
-            result = await methods.serve(self._services, host, method, params)
+            result = await methods.serve(visit.services, host, method, params)
             return downgrade.result(session.revision, method, result)
-        await self._sessions.save(live)
         return {}
 
-    async def _subscribe(self, host: Host, live: Live, uri: str) -> None:
+    async def _subscribe(self, visit: Visit, host: Host, live: Live, uri: str) -> None:
         if len(live.stored.subscriptions) >= feed.MOST_SUBSCRIPTIONS:
             message = f"A session has at most {feed.MOST_SUBSCRIPTIONS} subscriptions."
             raise RpcError(jsonrpc.INVALID_PARAMS, message)
         if live.stream is None:
-            await way.admit(self._services, feed.subscription(host, uri))
+            await way.admit(visit.services, feed.subscription(host, uri))
         if live.stream is not None and not await live.stream.feed.follow_resource(uri):
             raise RpcError(jsonrpc.METHOD_NOT_FOUND, "The server sends no updates of this.")
-        live.stored.subscriptions = sorted({*live.stored.subscriptions, uri})
+        await self._sessions.change(live, partial(_with, uri))
 
     async def _stream(self, visit: Visit, live: Live) -> None:
-        """A session has one such stream, so a new one replaces the old."""
+        """A session has one such stream, so a new one replaces the old, on any replica."""
+        await self._sessions.claim_stream(live)
         if live.stream is not None:
             live.stream.over.set()
-        with closing(feed.Feed(self._services, _host(visit, live), feed.LIST_KINDS)) as source:
+        with closing(feed.Feed(visit.services, _host(visit, live), feed.LIST_KINDS)) as source:
             stream = live.stream = Stream(visit.exchange, source, asyncio.Event())
             try:
                 following = map(source.follow_resource, live.stored.subscriptions)
                 await asyncio.gather(*following, return_exceptions=True)
                 visit.exchange.open_stream()
-                await self._streams.hold(visit, stream.over)
+                await self._streams.hold(visit, source, stream.over)
             finally:
                 if live.stream is stream:
                     live.stream = None
+
+
+def _with(uri: str, session: Session) -> Session:
+    return replace(session, subscriptions=sorted({*session.subscriptions, uri}))
+
+
+def _without(uri: str, session: Session) -> Session:
+    return replace(session, subscriptions=[each for each in session.subscriptions if each != uri])
 
 
 def _host(visit: Visit, live: Live, progress_token: jsonrpc.RequestId | None = None) -> Host:

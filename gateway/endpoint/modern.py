@@ -6,7 +6,8 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from gateway.endpoint.visit import Streams, Visit
+from gateway.endpoint.streams import Streams
+from gateway.endpoint.visit import Visit
 from gateway.pipeline import feed, lists, methods, tasks, way
 from gateway.pipeline.context import Host, Services
 from gateway.protocol import jsonrpc, mirrors, revisions
@@ -33,8 +34,7 @@ def is_modern(value: Any, headers: Mapping[str, str]) -> bool:
 
 
 class ModernHosts:
-    def __init__(self, services: Services, streams: Streams) -> None:
-        self._services = services
+    def __init__(self, streams: Streams) -> None:
         self._streams = streams
 
     async def serve(self, visit: Visit, value: Any) -> None:
@@ -65,7 +65,7 @@ class ModernHosts:
             await exchange.finish(200, jsonrpc.response(request.id, result))
 
     async def _result(self, visit: Visit, host: Host, request: Request) -> JSONObject:
-        services, params = self._services, revisions.strip_hop(request.params)
+        services, params = visit.services, revisions.strip_hop(request.params)
         if request.method == "server/discover":
             return _discovery(services, host)
         if request.method == "subscriptions/listen":
@@ -89,7 +89,7 @@ class ModernHosts:
         origin = replace(host.origin, notify=lambda *heard: early.append(heard))
         flags = {kind: f"{LISTINGS[kind].capability}ListChanged" for kind in feed.LIST_KINDS}
         kinds = [kind for kind, flag in flags.items() if wanted.get(flag) is True]
-        with closing(feed.Feed(self._services, replace(host, origin=origin), kinds)) as source:
+        with closing(feed.Feed(visit.services, replace(host, origin=origin), kinds)) as source:
             granted = {
                 **{flags[kind]: True for kind in kinds},
                 **await _granted(wanted, "resourceSubscriptions", source.follow_resource),
@@ -99,7 +99,7 @@ class ModernHosts:
             origin.notify = send
             for heard in early:
                 send(*heard)
-            await self._streams.hold(visit, asyncio.Event())
+            await self._streams.hold(visit, source, asyncio.Event())
         return {"_meta": tag}
 
 

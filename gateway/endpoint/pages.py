@@ -42,7 +42,9 @@ def router(services: Services, others: Sequence[Route]) -> Router:
         return PlainTextResponse("ok\n")
 
     async def ready(request: Request) -> Response:
-        if services.recorder.is_healthy:
+        if services.standing.is_draining:
+            return PlainTextResponse("The gateway is stopping.\n", 503)
+        if services.recorder.is_healthy and services.peers.is_in_touch:
             return PlainTextResponse("ok\n")
         return PlainTextResponse("The audit log cannot be written.\n", 503)
 

@@ -1,9 +1,6 @@
 """`/metrics`, which names apps, servers and tools, and so opens only to the policy's secret."""
 
 import hmac
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from pathlib import Path
 
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
@@ -23,13 +20,10 @@ _CLOSED = (
 _REFUSED = "Send the policy's `metrics.secret` as a bearer token.\n"
 
 
-@asynccontextmanager
-async def route(services: Services, secret: str | None, folder: Path) -> AsyncIterator[Route]:
-    """Without a secret nobody could read the metrics, so none are kept."""
-    if not secret:
-        yield Route(PATH, PlainTextResponse(_CLOSED, 403))
-        return
-    meter, expected = Meter(services, folder), secret.encode()
+def route(services: Services, meter: Meter | None, secret: str | None) -> Route:
+    if meter is None or not secret:
+        return Route(PATH, PlainTextResponse(_CLOSED, 403))
+    expected = secret.encode()
 
     async def scrape(request: Request) -> Response:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
@@ -42,5 +36,4 @@ async def route(services: Services, secret: str | None, folder: Path) -> AsyncIt
             services.recorder.floods.note(Record(kind="auth", decision=Verdict.DENY, detail=detail))
         return PlainTextResponse(_REFUSED, 401, {"www-authenticate": "Bearer"})
 
-    async with meter.running():
-        yield Route(PATH, scrape)
+    return Route(PATH, scrape)

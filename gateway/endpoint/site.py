@@ -1,20 +1,17 @@
 """The ASGI application: routes a request, parses it once, and hands it to its era."""
 
 import asyncio
-from collections.abc import Sequence
-from urllib.parse import urlsplit
 
-from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from gateway import telemetry
-from gateway.endpoint import pages, scraping
-from gateway.endpoint.door import Door
-from gateway.endpoint.exchange import Exchange, HttpError
+from gateway.endpoint import pages, relay, scraping
+from gateway.endpoint.edition import Edition
+from gateway.endpoint.exchange import Exchange, HttpError, HttpExchange
 from gateway.endpoint.legacy import LegacyHosts
 from gateway.endpoint.modern import ModernHosts, is_modern
-from gateway.endpoint.visit import Streams, Visit
-from gateway.pipeline.context import Services
+from gateway.endpoint.streams import Streams
+from gateway.endpoint.visit import Visit
 from gateway.protocol import jsonrpc, jsontext
 from gateway.protocol.jsonrpc import RpcError
 from gateway.store.database import StoreError
@@ -22,60 +19,62 @@ from gateway.telemetry import metrics
 
 # Probes and scrapers reach a replica by its own address.
 _AT_ANY_ADDRESS = (*pages.PROBES, scraping.PATH)
+_LOOK_SECONDS = 0.05
 
 
 class Site:
-    def __init__(self, services: Services, door: Door, routes: Sequence[Route]) -> None:
-        self._streams = Streams(door)
-        self._services = services
-        self._policy = services.policy
-        self._door = door
-        self._sub_path = urlsplit(services.policy.public_url).path
-        self._pages = pages.router(services, routes)
-        self._modern = ModernHosts(services, self._streams)
-        self._legacy = LegacyHosts(services, self._streams)
+    def __init__(self, edition: Edition) -> None:
+        # What new requests get. A reload replaces it.
+        self.edition = edition
+        self._peers, recorder = edition.services.peers, edition.services.recorder
+        self._streams = Streams(lambda: self.edition)
+        self._modern = ModernHosts(self._streams)
+        self._legacy = LegacyHosts(recorder, self._peers, self._streams)
+        self._relay = relay.Relay(self._peers, self._streams, self._serve_relayed)
 
-    def drain(self, seconds: float) -> None:
-        """Ends streams, which never finish by themselves, and gives calls this long."""
+    async def drain(self, seconds: float) -> None:
+        """Ends streams, which never finish by themselves, and gives calls this long.
+
+        A parked call has no connection, but its retry can still come through another replica.
+        """
+        services, loop = self.edition.services, asyncio.get_running_loop()
+        services.standing.is_draining = True
         self._streams.end_all()
-        asyncio.get_running_loop().call_later(seconds, self._services.expire_calls)
+        self._relay.end_streams()
+        expiry = loop.call_later(seconds, services.expire_calls)
+        while loop.time() < expiry.when() and self._peers.others:
+            if not (self._relay.is_busy or any(p.is_busy for p in services.living_pools.values())):
+                return
+            await asyncio.sleep(_LOOK_SECONDS)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        exchange = Exchange(scope, receive, send)
+        exchange, edition = HttpExchange(scope, receive, send), self.edition
+        edition.guests.add(exchange)
         try:
-            # An ingress may or may not strip the path of `public_url`.
-            path: str = scope["path"]
-            if self._sub_path and path.startswith(self._sub_path + "/"):
-                path = self._without_sub_path(path)
+            path = edition.own_path(scope["path"])
             if path not in _AT_ANY_ADDRESS:
-                self._door.check_address(exchange)
+                edition.door.check_address(exchange)
             if path.startswith("/mcp/"):
                 await self._serve(exchange, path.removeprefix("/mcp/").removesuffix("/"))
             else:
-                await self._pages({**scope, "path": path}, receive, send)
-        except HttpError as error:
-            await exchange.finish(error.status, jsonrpc.response(None, error.error), error.headers)
+                await edition.pages({**scope, "path": path}, receive, send)
         except Exception as error:
             await _fail(exchange, None, error)
         finally:
             exchange.release()
+            edition.guests.discard(exchange)
 
-    def _without_sub_path(self, path: str) -> str:
-        # Under the sub-path /mcp, the stripped /mcp/docs must not lose its start a second time.
-        is_stripped = path.removeprefix("/mcp/").removesuffix("/") in self._policy.apps
-        return path if is_stripped else path.removeprefix(self._sub_path)
+    async def _serve_relayed(self, exchange: Exchange, app_name: str) -> None:
+        (guests := self.edition.guests).add(exchange)
+        try:
+            await self._serve(exchange, app_name)
+        except Exception as error:
+            await _fail(exchange, None, error)
+        finally:
+            guests.discard(exchange)
 
     async def _serve(self, exchange: Exchange, app_name: str) -> None:
-        app = self._policy.apps.get(app_name)
-        if app is None:
-            raise HttpError(404, "There is no such app.")
-        try:
-            visit = Visit(exchange, app, await self._door.caller_of(exchange, app))
-        except HttpError as error:
-            # Counted here, since the trail tells of a flood late. Every sign-in begins without one.
-            if "authorization" in exchange.headers:
-                self._services.tally.add(metrics.TOKENS_REFUSED, app.name, str(error.status))
-            raise
+        visit = await self._admit(exchange, app_name)
         if exchange.method != "POST":
             await self._legacy.serve_session(visit)
             return
@@ -84,8 +83,31 @@ class Site:
             raise HttpError(415, "Send Content-Type: application/json.")
         if not exchange.wants_json and not exchange.can_stream:
             raise HttpError(406, "Accept application/json or text/event-stream.")
+        body = await exchange.body(visit.edition.policy.limits.request_bytes)
+        # Or a body that is held back would keep a right that a reload has taken away.
+        while visit.edition is not self.edition:
+            visit = await self._admit(exchange, app_name)
+        visit.edition.guests.add(exchange)
         try:
-            value = jsontext.parse(await exchange.body(self._policy.limits.request_bytes))
+            await self._answer(visit, body)
+        finally:
+            visit.edition.guests.discard(exchange)
+
+    async def _admit(self, exchange: Exchange, app_name: str) -> Visit:
+        edition = self.edition
+        app = edition.app_named(app_name)
+        try:
+            return Visit(exchange, edition, app, await edition.door.caller_of(exchange, app))
+        except HttpError as error:
+            # Counted here, since the trail tells of a flood late. Every sign-in begins without one.
+            if "authorization" in exchange.headers:
+                edition.services.tally.add(metrics.TOKENS_REFUSED, app.name, str(error.status))
+            raise
+
+    async def _answer(self, visit: Visit, body: bytes) -> None:
+        exchange = visit.exchange
+        try:
+            value = jsontext.parse(body)
         except ValueError as error:
             malformed = RpcError(
                 jsonrpc.PARSE_ERROR, f"The body is not strict JSON: {error!s:.200}"
@@ -94,7 +116,12 @@ class Site:
             return
         era = self._modern if is_modern(value, exchange.headers) else self._legacy
         try:
-            await era.serve(visit, value)
+            handle = relay.handle_in(value)
+            if handle and (holder := await self._peers.holder_of(handle)):
+                id_ = jsonrpc.id_of(value)
+                await self._relay.pass_on(holder, exchange, visit.app.name, body, id_)
+            else:
+                await era.serve(visit, value)
         except RpcError as error:
             await exchange.finish(400, jsonrpc.response(jsonrpc.id_of(value), error))
         except StoreError as error:
@@ -102,6 +129,9 @@ class Site:
 
 
 async def _fail(exchange: Exchange, id_: jsonrpc.RequestId | None, error: Exception) -> None:
+    if isinstance(error, HttpError):
+        await exchange.finish(error.status, jsonrpc.response(id_, error.error), error.headers)
+        return
     telemetry.error("request_failed", error)
     failure = RpcError(jsonrpc.INTERNAL_ERROR, "The gateway failed. Try again later.")
     await exchange.finish(

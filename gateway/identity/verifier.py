@@ -136,10 +136,7 @@ class Verifier:
         return Verified(caller, audiences, apps, read.scopes(claims), until, own_id)
 
     async def keep_fresh(self) -> None:
-        outside = (each.keep_fresh() for each in self._outside.values())
-        await asyncio.gather(self._follow_the_operator(), *outside)
-
-    async def _follow_the_operator(self) -> None:
+        """Follows the operator's revocations and rotations."""
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             try:

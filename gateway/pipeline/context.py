@@ -26,6 +26,7 @@ from gateway.policy.decision import Decision
 from gateway.policy.snapshot import App, Offer, Policy
 from gateway.protocol.catalog import Kind
 from gateway.protocol.jsontext import JSONObject
+from gateway.replicas.peers import Peers
 from gateway.scanning.budget import Budget
 from gateway.scanning.guard import Guard
 from gateway.store.database import Database
@@ -46,8 +47,19 @@ class StartOver(Exception):
     """Nothing has gone out, and what the call was decided on is no longer so."""
 
 
+@dataclass(slots=True)
+class Standing:
+    """How the process itself is doing."""
+
+    # Why the policy's files, as they are now, are not what is served.
+    reload_fault: str | None = None
+    is_draining: bool = False
+
+
 @dataclass(frozen=True, slots=True)
 class Services:
+    """One policy, and all that serves it. A request keeps the one that it began with."""
+
     policy: Policy
     keys: Keys
     recorder: Recorder
@@ -59,15 +71,19 @@ class Services:
     guard: Guard
     notifier: Notifier
     finder: Finder
-    tracer: "Tracer | None" = None
-    tally: Tally = field(default_factory=Tally)
-    deadlines: WeakSet[asyncio.Timeout] = field(default_factory=WeakSet)
+    peers: Peers
+    # By id, with those that a reload has replaced and that still hold a call.
+    living_pools: Mapping[str, Pool]
+    standing: Standing
+    tracer: "Tracer | None"
+    tally: Tally
+    deadlines: WeakSet[asyncio.Timeout]
 
     def with_tickets(self, work: Callable[[Tickets], T]) -> asyncio.Future[T]:
         return self.recorder.transact(lambda ledger: work(Tickets(ledger.connection, self.keys)))
 
-    def lease(self, server: str, host: "Host") -> AbstractAsyncContextManager[Instance]:
-        return self.pools[server].lease(host.caller, host.token, host.origin.capabilities)
+    def pool_of(self, call: "Call") -> Pool:
+        return self.living_pools.get(call.holder) or self.pools[call.target.server]
 
     def expire_calls(self) -> None:
         """Gives every open call its answer now, while there is still a process to give it."""
@@ -81,6 +97,8 @@ class Services:
 class Host:
     """A verified caller at one app, and the way back to its host."""
 
+    # The version of the policy that `app` is of.
+    policy: str
     app: App
     caller: Caller
     origin: Origin
@@ -100,10 +118,17 @@ class Host:
     def scope(self) -> Scope:
         return Scope(self.caller.key, self.conversation)
 
+    def lease(self, pool: Pool) -> AbstractAsyncContextManager[Instance]:
+        return pool.lease(self.caller, self.token, self.origin.capabilities)
+
     def record(self, kind: str, **fields: Any) -> Record:
-        caller = self.caller
         return Record(
-            kind=kind, subject=caller.subject, issuer=caller.issuer, app=self.app.name, **fields
+            kind=kind,
+            subject=self.caller.subject,
+            issuer=self.caller.issuer,
+            app=self.app.name,
+            policy=self.policy,
+            **fields,
         )
 
 
@@ -135,6 +160,8 @@ class Call:
     task_handle: str | None = None
     follows: str | None = None
     follows_causes: Sequence[str] = ()
+    # The id of the pool that holds its rounds or its task. Empty where the server is stateless.
+    holder: str = ""
     id: str = field(default_factory=new_id)
     trace: Trace | None = None
     # The id of the last attempt at this request that left a record.

@@ -23,14 +23,18 @@ def limited(what: str, seconds: float) -> Refusal:
 
 class Limits:
     def __init__(self, policy: Policy) -> None:
-        self._per_caller = policy.limits.rate
-        self._most_waiting = policy.limits.pending_approvals
+        self.adopt(policy)
         # For each count, the moments at which its recent calls stop counting.
         self._recent: dict[Hashable, deque[float]] = {}
         self._running: Counter[tuple[str, str]] = Counter()
         # Retries that the gateway has asked for, and until when.
         self._invited: dict[str, float] = {}
         self._next_sweep = 0.0
+
+    def adopt(self, policy: Policy) -> None:
+        """What has been counted stays, so a reload lifts no limit that the policy keeps."""
+        self._per_caller = policy.limits.rate
+        self._most_waiting = policy.limits.pending_approvals
 
     def charge(self, app: App, caller: Caller, offer: Offer | None) -> None:
         """Counts the call against every limit, or against none if one of them refuses it."""

@@ -46,18 +46,19 @@ def served(services: Services, host: Host, kind: Kind, names: Iterable[str]) -> 
     return [d.offer for d in decisions if d.offer and d.verdict is not Verdict.DENY]
 
 
+def definitions(services: Services, host: Host, kind: Kind) -> list[JSONObject]:
+    offers = served(services, host, kind, host.app.offers[kind])
+    if kind is Kind.TOOL:
+        return own_tools.listed(host.app, offers)
+    return [offer.definition for offer in offers]
+
+
 async def listing(services: Services, host: Host, kind: Kind) -> JSONObject:
-    if kind is Kind.RESOURCE:
-        definitions = await _resources(services, host)
-    elif kind is Kind.TOOL:
-        definitions = own_tools.listed(
-            host.app, served(services, host, kind, host.app.offers[kind])
-        )
-    else:
-        definitions = [o.definition for o in served(services, host, kind, host.app.offers[kind])]
-    record = host.record("list", method=LISTINGS[kind].method, detail={"count": len(definitions)})
+    is_live = kind is Kind.RESOURCE
+    listed = await _resources(services, host) if is_live else definitions(services, host, kind)
+    record = host.record("list", method=LISTINGS[kind].method, detail={"count": len(listed)})
     services.recorder.note(record)
-    return {LISTINGS[kind].member: definitions, **UNCACHED}
+    return {LISTINGS[kind].member: listed, **UNCACHED}
 
 
 async def _resources(services: Services, host: Host) -> list[JSONObject]:
@@ -84,7 +85,7 @@ async def _live_uris(services: Services, host: Host, server: str) -> frozenset[s
     with suppress(UpstreamError, TimeoutError, TooDense):
         async with (
             asyncio.timeout(_LIVE_URIS_SECONDS),
-            services.lease(server, host) as instance,
+            host.lease(services.pools[server]) as instance,
         ):
             await instance.verify(Kind.RESOURCE, afresh=True)
             uris = list(instance.resource_uris)

@@ -9,6 +9,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sql
@@ -80,27 +81,36 @@ class Meter:
         self._cpu_seconds = 0.0
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        services, tally, problems = self._services, self._tally, _Problems(self._tally)
+    async def running(self) -> AsyncIterator["Meter"]:
+        services, problems = self._services, _Problems(self._tally)
         for event in _GRAVE_EVENTS:
-            tally.add(metrics.PROBLEMS, event, amount=0)
-        for app in services.policy.apps:
-            tally.add(metrics.TOKENS_REFUSED, app, "401", amount=0)
-        for server in services.pools:
-            self._count_held(server)
-        services.recorder.on_written.append(lambda records: count(tally, records))
-        services.holds.watchers.add(lambda server, _: self._count_held(server))
+            self._tally.add(metrics.PROBLEMS, event, amount=0)
+        self.adopt(services)
+        services.recorder.on_written.append(counting := partial(count, self._tally))
+        services.holds.watchers.add(self._on_drift)
         logging.getLogger("gateway").addHandler(problems)
         await self._post()
         posting = asyncio.create_task(self._keep_posting())
+        # Or this policy would stay in memory for as long as the meter runs.
+        del services
         try:
-            yield
+            yield self
         finally:
             posting.cancel()
+            self._services.recorder.on_written.remove(counting)
+            self._services.holds.watchers.remove(self._on_drift)
             logging.getLogger("gateway").removeHandler(problems)
             with suppress(OSError):
                 await self._post()
             self._board.close()
+
+    def adopt(self, services: Services) -> None:
+        self._services, self._held = services, {}
+        for app in services.policy.apps:
+            self._tally.add(metrics.TOKENS_REFUSED, app, "401", amount=0)
+
+    def _on_drift(self, server: str, kinds: set[str]) -> None:
+        self._held.pop(server, None)
 
     async def exposition(self) -> bytes:
         figures = await self._post()
@@ -121,20 +131,25 @@ class Meter:
         # Cancelled while it waits for a thread, it would lose the counts.
         return await asyncio.shield(posting)
 
-    def _count_held(self, server: str) -> None:
+    def _count_held(self, server: str) -> int:
+        if not self._services.holds.changes(server):
+            return 0
         apps, covers = self._services.policy.apps.values(), self._services.holds.covers
         tables = (table for app in apps if server in app.servers for table in app.offers.values())
         offers = (offer for table in tables for offer in table.values() if offer.server == server)
-        self._held[server] = len({(offer.kind, offer.name) for offer in offers if covers(offer)})
+        return len({(offer.kind, offer.name) for offer in offers if covers(offer)})
 
     def _gauges(self) -> Figures:
         services = self._services
         gauges: Figures = {
             metrics.WORKERS.of(__version__, services.policy.version): 1,
             metrics.AUDIT_UP.of(): int(services.recorder.is_healthy),
+            metrics.POLICY_CURRENT.of(): int(services.standing.reload_fault is None),
         }
         for name, pool in services.pools.items():
             gauges[metrics.IN_FLIGHT.of(name)] = services.limits.running_at(name)
+            if name not in self._held:
+                self._held[name] = self._count_held(name)
             gauges[metrics.HELD.of(name)] = self._held[name]
             # A server that nobody has needed yet is neither up nor down.
             if (health := pool.health).instances or health.fault:

@@ -4,6 +4,7 @@ import time
 
 from gateway import canonical
 from gateway.keys import BrokenSeal
+from gateway.pipeline import handles
 from gateway.pipeline.context import Call, Round, Services
 from gateway.protocol import jsonrpc, questions, revisions
 from gateway.protocol.jsonrpc import RpcError
@@ -24,9 +25,10 @@ def resume(services: Services, call: Call) -> None:
     if (sealed := call.params.get("requestState")) is None:
         return
     try:
-        call.resumes = Round(*services.keys.unseal(str(sealed), *_binding(call)))
+        call.holder, round_ = handles.unseal(services, str(sealed), *_binding(call))
     except BrokenSeal:
         raise RpcError(jsonrpc.INVALID_PARAMS, "`requestState` is not of this request.") from None
+    call.resumes = Round(*round_)
     if call.resumes.expires < time.time():
         raise RpcError(jsonrpc.INVALID_PARAMS, "`requestState` has expired. Make the call afresh.")
 
@@ -37,7 +39,7 @@ def pause(services: Services, call: Call, result: JSONObject, number: int) -> JS
     ticket = call.ticket.id if call.ticket else None
     asked = list(member(result, "inputRequests"))
     round_ = (call.id, number, expires, asked, result.get("requestState"), ticket)
-    return {**result, "requestState": services.keys.seal(round_, *_binding(call))}
+    return {**result, "requestState": handles.seal(services, call, round_, *_binding(call))}
 
 
 def _binding(call: Call) -> tuple[str, ...]:

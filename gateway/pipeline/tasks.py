@@ -1,7 +1,7 @@
 """Task handles. A handle is the server's task id, sealed for the caller and app that made it."""
 
 from gateway.keys import BrokenSeal
-from gateway.pipeline import results, rounds
+from gateway.pipeline import handles, results, rounds
 from gateway.pipeline.context import Call, Host, Services
 from gateway.protocol import jsonrpc, questions, revisions
 from gateway.protocol.catalog import Kind
@@ -20,7 +20,9 @@ def hand_over(services: Services, call: Call, task: JSONObject) -> JSONObject:
     if not is_declared(call.host) or not isinstance(task.get("taskId"), str):
         raise NoAnswer("It answered with a task that was not asked for, or that has no id.")
     contents = (call.target.server, call.name, task["taskId"], call.id, call.approved_causes)
-    handle = services.keys.seal(contents, "task", call.host.caller.key, call.host.app.name)
+    handle = handles.seal(
+        services, call, contents, "task", call.host.caller.key, call.host.app.name
+    )
     return screen(services, call, task, handle)
 
 
@@ -30,11 +32,10 @@ def follow_up(services: Services, host: Host, method: str, params: JSONObject) -
         raise questions.undeclared({"extensions": {revisions.TASKS: {}}})
     handle = str(params.get("taskId"))
     try:
-        server, tool, task_id, began, causes = services.keys.unseal(
-            handle, "task", host.caller.key, host.app.name
-        )
+        holder, contents = handles.unseal(services, handle, "task", host.caller.key, host.app.name)
     except BrokenSeal:
         raise RpcError(jsonrpc.INVALID_PARAMS, "There is no such task.") from None
+    server, tool, task_id, began, causes = contents
     offer = host.app.find(Kind.TOOL, tool)
     if offer is not None and offer.server != server:
         raise RpcError(jsonrpc.INVALID_PARAMS, "There is no such task.")
@@ -48,6 +49,7 @@ def follow_up(services: Services, host: Host, method: str, params: JSONObject) -
         task_handle=handle,
         follows=began,
         follows_causes=causes,
+        holder=holder,
     )
 
 

@@ -163,13 +163,12 @@ async def _send(services: Services, call: Call) -> JSONObject:
     if offer.kind is Kind.DOCUMENT:
         await _commit(services, call)
         return {"contents": offer.definition["contents"]}
+    pool = services.pool_of(call)
     try:
-        async with (
-            asyncio.timeout(offer.timeout) as deadline,
-            services.lease(offer.server, call.host) as instance,
-        ):
+        async with asyncio.timeout(offer.timeout) as deadline, call.host.lease(pool) as instance:
+            call.holder = "" if instance.connection.is_stateless else pool.id
             services.deadlines.add(deadline)
-            await _check_pin(services, call, instance)
+            await _check_pin(call, instance)
             check_round = partial(_check_round, services, call, instance)
             call.tokens = instance.tokens
             await _commit(services, call)
@@ -186,18 +185,18 @@ async def _send(services: Services, call: Call) -> JSONObject:
 
 async def _check_round(services: Services, call: Call, instance: Instance) -> None:
     """A host that is asked within its call may have read more before it answers."""
-    await _check_pin(services, call, instance)
+    await _check_pin(call, instance)
     await touches.renew(services, call)
 
 
-async def _check_pin(services: Services, call: Call, instance: Instance) -> None:
+async def _check_pin(call: Call, instance: Instance) -> None:
     """Before a write, and before each of its rounds, the server is asked what the tool is now."""
     offer = call.target
     # A server that is blocked in a parked call may be unable to list.
     is_parked = instance.connection.parks_calls and (call.is_sent or call.resumes is not None)
     if offer.kind in (Kind.TOOL, Kind.PROMPT) and not is_parked:
         await instance.verify(offer.kind, afresh=not offer.read_only and call.arguments is not None)
-    if services.holds.covers(offer):
+    if instance.holds.covers(offer):
         raise refusals.because(Reason.DEFINITION_CHANGED)
     if offer.kind in (Kind.TOOL, Kind.PROMPT) and offer.name in instance.lacks.get(offer.kind, ()):
         words = "The server does not offer this to the user's account or host, so nothing ran."

@@ -106,6 +106,8 @@ class Pin:
     # By kind and name, or ("server", "instructions"): what was kept out, and what was let in.
     withheld: Mapping[tuple[str, str], Flagged] = field(default_factory=dict)
     accepted: Mapping[tuple[str, str], Flagged] = field(default_factory=dict)
+    # Of the file that it was read from.
+    fingerprint: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True, slots=True)

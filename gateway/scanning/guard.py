@@ -33,6 +33,10 @@ class Guard:
     """Cleans what servers send. `secrets` are the gateway's own credentials."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self.know(secrets)
+
+    def know(self, secrets: Iterable[str]) -> None:
+        """These, in place of those that it knew."""
         # A value from the environment may hold bytes that are not UTF-8.
         own = [spelling.encode(errors="replace") for spelling in sure_spellings_of(secrets)]
         in_json = [literal(encode(spelling.decode())[1:-1]) for spelling in own]

@@ -1,6 +1,7 @@
 """What a host negotiated at `initialize`, and has asked for since."""
 
 import time
+from collections.abc import Callable, Collection
 
 import msgspec
 import sqlalchemy as sql
@@ -29,6 +30,8 @@ class Session(msgspec.Struct):
     capabilities: JSONObject
     log_level: str = "info"
     subscriptions: list[str] = []
+    # The replica on which its stream was last opened.
+    stream_at: str | None = None
     used: float = msgspec.field(default_factory=time.time)
 
 
@@ -47,12 +50,25 @@ def create(connection: sql.Connection, session: Session) -> list[str]:
 
 
 def load(connection: sql.Connection, id_: str) -> Session | None:
-    state = connection.scalar(sql.select(sessions.c.state).where(sessions.c.id == id_))
-    return None if state is None else msgspec.json.decode(state, type=Session)
+    query = sql.select(sessions.c.state, sessions.c.used).where(sessions.c.id == id_)
+    if (row := connection.execute(query).first()) is None:
+        return None
+    return msgspec.structs.replace(msgspec.json.decode(row.state, type=Session), used=row.used)
 
 
-def save(connection: sql.Connection, session: Session) -> None:
-    connection.execute(sessions.update().where(sessions.c.id == session.id), _row(session))
+def change(
+    connection: sql.Connection, id_: str, edit: Callable[[Session], Session]
+) -> Session | None:
+    """Edits what is stored, since another replica may have changed something else in it."""
+    if (session := load(connection, id_)) is not None:
+        session = edit(session)
+        session.used = time.time()
+        connection.execute(sessions.update().where(sessions.c.id == id_), _row(session))
+    return session
+
+
+def touch(connection: sql.Connection, ids: Collection[str]) -> None:
+    connection.execute(sessions.update().where(sessions.c.id.in_(ids)), {"used": time.time()})
 
 
 def end(connection: sql.Connection, id_: str) -> None:

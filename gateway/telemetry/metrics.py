@@ -77,6 +77,9 @@ IN_FLIGHT = Metric("gauge", "gateway_calls_in_flight", "Calls that are running."
 SERVER_UP = Metric("gauge", "gateway_server_up", "0 if a worker cannot reach it.", ("server",), min)
 HELD = Metric("gauge", "gateway_definitions_held", "Definitions held for drift.", ("server",), max)
 AUDIT_UP = Metric("gauge", "gateway_audit_up", "0 if a worker's last commit failed.", (), min)
+POLICY_CURRENT = Metric(
+    "gauge", "gateway_policy_current", "0 if a worker could not load the files.", (), min
+)
 PENDING = Metric("gauge", "gateway_approvals_pending", "Tickets that wait for a decision.")
 LONGEST_WAIT = Metric("gauge", "gateway_approval_wait_seconds", "Age of the oldest such ticket.")
 STREAM_LAG = Metric(

@@ -4,6 +4,7 @@ import asyncio
 import copy
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import aiohttp
 
@@ -33,6 +34,7 @@ from gateway.upstream.legacy import LegacyConnection
 from gateway.upstream.modern import ModernConnection
 from gateway.upstream.oauth.credential import Credential
 from gateway.upstream.oauth.target import ProtectedTarget
+from gateway.upstream.sandbox.reach import Reach
 
 # Some legacy servers ignore a method that they do not know. Some others are just slow to start.
 _PATIENCE_SECONDS = 3
@@ -43,6 +45,7 @@ class Dialer:
         self, server: Server, credentials: Credentials, limit: int, http: aiohttp.ClientSession
     ) -> None:
         self.server = server
+        self.reach = Reach(credentials.protected)
         self._redactor = Redactor(credentials.secrets)
         self._credential: Credential | None = None
         self._credentials = credentials
@@ -110,7 +113,8 @@ class Dialer:
 
     async def _spawn(self) -> Channel:
         channel = StdioChannel(self.server.name, self._limit, self.redactor)
-        await channel.start(await installed(self._credentials))
+        credentials = await installed(replace(self._credentials, protected=self.reach.protected))
+        self.reach.add(await channel.start(credentials))
         return channel
 
     async def _dial_http(self) -> Connection:

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from gateway import telemetry
 from gateway.pins import changes
-from gateway.pins.holds import Holds
+from gateway.pins.holds import ServerHolds
 from gateway.protocol.catalog import Catalog, Kind
 from gateway.protocol.jsonrpc import RpcError
 from gateway.upstream.connection import Connection
@@ -26,7 +26,10 @@ Owner = tuple[str, bytes]
 class Instance:
     connection: Connection
 
-    def __init__(self, dialer: Dialer, holds: Holds, on_end: Callable[["Instance"], None]) -> None:
+    def __init__(
+        self, dialer: Dialer, holds: ServerHolds, on_end: Callable[["Instance"], None]
+    ) -> None:
+        self.holds = holds
         self.owner: Owner | None = None
         self.leases = 0
         self.last_used = time.monotonic()
@@ -42,7 +45,6 @@ class Instance:
         self._for_abler_hosts: dict[Kind, set[str]] = {}
         self._dialer = dialer
         self._server = dialer.server
-        self._holds = holds
         self._on_end = on_end
         self._failure: str | None = None
         self._cause: NotSent | None = None
@@ -58,6 +60,12 @@ class Instance:
     @property
     def is_idle(self) -> bool:
         return self.leases == 0 and not (self.has_started and self.connection.is_busy)
+
+    @property
+    def is_wanted(self) -> bool:
+        """Whether a call is open on it, or may come back to it for a round or a task."""
+        is_awaited = self.has_started and time.monotonic() < self.connection.wanted_until
+        return is_awaited or not self.is_idle
 
     async def ready(self) -> None:
         await self._settled.wait()
@@ -87,7 +95,7 @@ class Instance:
         if self._failure is None:
             self._failure = why
             self._settled.set()
-            self.drifted = self._holds.forget(self._server, self)
+            self.drifted = self.holds.forget(self)
             self._on_end(self)
 
     async def _live(self) -> None:
@@ -136,8 +144,7 @@ class Instance:
                     await self._news.wait()
             now, has_news = time.monotonic(), self._news.is_set()
             self._news.clear()
-            kept_until = max(self.last_used + server.idle_timeout, self.connection.wanted_until)
-            is_unused = self.is_idle and now > kept_until
+            is_unused = not self.is_wanted and now > self.last_used + server.idle_timeout
             if self._failure is not None or (self.owner is not None and is_unused):
                 return
             if now >= due:
@@ -180,7 +187,7 @@ class Instance:
             found = changes.compare(self._server, self._server.pin.catalog, live)
             found = [c for c in found if c.kind != kind or c.name not in self.lacks[kind]]
             found = [c for c in found if not changes.is_withheld(self._server.pin, c)]
-            self._holds.observe(self._server, self, kind, found)
+            self.holds.observe(self, kind, found)
 
     async def _rightly_absent(self, kind: Kind, live: Catalog) -> set[str]:
         """Servers list less to some accounts, and to hosts that can do less. That is no drift."""

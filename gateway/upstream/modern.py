@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from gateway.policy.snapshot import Offer
-from gateway.protocol import jsonrpc, mirrors, revisions
+from gateway.protocol import jsonrpc, mirrors, questions, revisions
 from gateway.protocol.catalog import Kind
 from gateway.protocol.jsonrpc import Notification, RequestId, RpcError
 from gateway.protocol.jsontext import JSONObject, member
@@ -78,6 +78,9 @@ class ModernConnection(Connection):
             ttl = result.get("ttlMs")
             seconds = min(ttl // 1000 if type(ttl) is int else math.inf, _LONGEST_TASK_SECONDS)
             self.wanted_until = max(self.wanted_until, time.monotonic() + seconds)
+        elif result.get("requestState") and not self.is_stateless:
+            # A process may have signed its state with a key that no other has.
+            self.wanted_until = max(self.wanted_until, time.monotonic() + questions.ROUND_SECONDS)
         return result
 
     async def _send(

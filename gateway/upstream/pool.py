@@ -5,19 +5,24 @@ that the caller uses, and the spare is made for the kind that came last.
 """
 
 import asyncio
+import secrets
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
-from gateway.pins.holds import Holds
+from gateway.pins.holds import ServerHolds
 from gateway.policy.callers import Caller
 from gateway.protocol import questions
 from gateway.protocol.jsontext import JSONObject, encode
 from gateway.upstream.backoff import Backoff
 from gateway.upstream.dialer import Dialer
-from gateway.upstream.failures import NotSent, Stale
+from gateway.upstream.failures import NotSent, Stale, UpstreamError
 from gateway.upstream.instance import Instance, Owner
+
+# How long a server that a reload has replaced may go on for its questions and tasks.
+_LINGER_SECONDS = 900
+_LOOK_SECONDS = 0.2
 
 
 class Health(NamedTuple):
@@ -28,8 +33,9 @@ class Health(NamedTuple):
 
 
 class Pool:
-    def __init__(self, dialer: Dialer, holds: Holds) -> None:
-        self.server = dialer.server
+    def __init__(self, dialer: Dialer, holds: ServerHolds) -> None:
+        self.id = secrets.token_hex(4)
+        self.server, self.reach = dialer.server, dialer.reach
         # At first it declares nothing, as most hosts do.
         self._dialer = dialer if self.server.shared else dialer.declaring(self._answerable({}))
         self._is_legacy: bool | None = None
@@ -45,8 +51,16 @@ class Pool:
 
     @property
     def health(self) -> Health:
-        ready = sum(each.has_started for each in (*self._owned.values(), self._spare) if each)
+        ready = sum(each.has_started for each in self._instances)
         return Health(ready, None if ready else self._fault)
+
+    @property
+    def is_busy(self) -> bool:
+        return not all(each.is_idle for each in self._instances)
+
+    @property
+    def _instances(self) -> list[Instance]:
+        return [each for each in (*self._owned.values(), self._spare) if each is not None]
 
     @asynccontextmanager
     async def lease(
@@ -102,7 +116,7 @@ class Pool:
 
     def _start(self, dialer: Dialer) -> Instance:
         if self._is_closed:
-            raise NotSent("The gateway is shutting down.")
+            raise NotSent("It has been stopped, or replaced by a new policy.")
         if len(self._owned) >= self.server.max_instances:
             self._longest_idle().stop()
         instance = Instance(dialer, self._holds, self._on_end)
@@ -120,6 +134,13 @@ class Pool:
         if not self._is_closed and len(self._owned) < self.server.max_instances:
             self._standing()
 
+    async def until_warm(self) -> None:
+        """Returns once the spare has started, or has failed to."""
+        self.warm_up()
+        if self._spare is not None:
+            with suppress(UpstreamError):
+                await self._spare.ready()
+
     def _on_end(self, instance: Instance) -> None:
         self._fault = instance.fault or (None if instance.has_started else self._fault)
         if instance is self._spare:
@@ -128,7 +149,7 @@ class Pool:
             del self._owned[instance.owner]
         if instance.drifted:
             # The others were compared before the change, and must not be trusted past it.
-            for other in filter(None, (*self._owned.values(), self._spare)):
+            for other in self._instances:
                 other.doubt(instance.drifted)
         # A call always tries at once. Only restarts that nobody waits for back off.
         if self._restart is not None:
@@ -136,9 +157,19 @@ class Pool:
         delay = 0 if instance.has_started and instance.owner else self._backoff.next()
         self._restart = asyncio.get_running_loop().call_later(delay, self.warm_up)
 
+    async def retire(self, at_once: asyncio.Event) -> None:
+        """Starts nothing more, and stops each instance as soon as no call needs it."""
+        self._is_closed, deadline = True, time.monotonic() + _LINGER_SECONDS
+        while not at_once.is_set() and time.monotonic() < deadline:
+            for instance in self._instances:
+                if not instance.is_wanted:
+                    instance.stop()
+            if not self._instances:
+                return
+            await asyncio.sleep(_LOOK_SECONDS)
+
     async def close(self) -> None:
         self._is_closed = True
-        for instance in [*self._owned.values(), self._spare]:
-            if instance is not None:
-                instance.stop()
+        for instance in self._instances:
+            instance.stop()
         await asyncio.gather(*self._lives, return_exceptions=True)

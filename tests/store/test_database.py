@@ -12,7 +12,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from hypothesis import HealthCheck, example, given, settings, strategies
 
-import gateway.app  # noqa: F401  It imports every package that declares a table.
+import gateway.app.server  # noqa: F401  It imports every package that declares a table.
 from gateway.identity.tokens import tokens
 from gateway.state import State
 from gateway.storage import Storage

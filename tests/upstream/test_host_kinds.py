@@ -1,12 +1,13 @@
 """Sessions for different kinds of host, in orders of events that a whole gateway cannot force."""
 
 import asyncio
+from unittest.mock import Mock
 
 import pytest
 
 from gateway import egress
 from gateway.config import loader
-from gateway.pins.holds import Holds
+from gateway.pins.holds import ServerHolds
 from gateway.policy.callers import Caller
 from gateway.protocol.catalog import Kind
 from gateway.upstream.dialer import Dialer
@@ -28,8 +29,8 @@ def server(module_world):
 
 
 @pytest.fixture
-def holds():
-    return Holds(lambda *_: None)
+def holds(module_world, server):
+    return ServerHolds(loader.load(module_world.policies, {}).policy.servers["one"], Mock())
 
 
 @pytest.fixture
@@ -61,7 +62,7 @@ async def test_a_second_session_that_fails_once_holds_no_tool_for_good(pool, ser
         patch.setattr(Dialer, "in_full", refuse_second_sessions)
         patch.setattr(pool, "warm_up", lambda: None)
         async with pool.lease(ANA, "", {}) as instance:
-            assert [(each.verb, each.name) for each in holds.changes("one")] == [("removed", "ask")]
+            assert [(each.verb, each.name) for each in holds.changes()] == [("removed", "ask")]
     server.change(fails=[])
     await instance.verify(Kind.TOOL, afresh=True)
-    assert holds.changes("one") == []
+    assert holds.changes() == []

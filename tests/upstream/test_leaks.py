@@ -5,17 +5,18 @@ import gc
 import json
 import socket
 from contextlib import closing
+from functools import partial
 
 import aiohttp
 import psutil
 import pytest
 import uvicorn
 
-from gateway import app
+from gateway.app.base import Secrets
+from gateway.app.editions import running
+from gateway.app.plan import Source
 from gateway.config import loader
 from gateway.endpoint.sessions import Live
-from gateway.state import State
-from gateway.storage import Storage
 from tests.support.hosts import LEGACY, MODERN, Host
 from tests.support.world import WAIVER
 
@@ -96,16 +97,16 @@ async def test_processes_sockets_and_tasks_return_to_their_baseline(world):
     await asyncio.to_thread(world.run, "pin", "--yes")
     tokens = [(name, world.token(name, who)) for name in servers for who in ("ana", "bo")]
     hosts = [Host(f"{world.url}/mcp/{name}", token, MODERN) for name, token in tokens]
-    loaded = loader.load(world.policies, {}, no_sandbox=bool(WAIVER))
-    credentials, turns = loaded.credentials(servers), asyncio.Semaphore(25)
+    load = partial(loader.load, world.policies, {}, no_sandbox=bool(WAIVER))
+    plan = Source(world.policies, world.state / "secrets.env", load, world.storage).read()
+    turns = asyncio.Semaphore(25)
 
     async def one(http, number):
         async with turns:
             await session(http, hosts[number % len(hosts)], ENDINGS[number % len(ENDINGS)])
 
-    state, secrets = State(world.state), loaded.auth_secrets()
-    async with app.running(loaded.policy, credentials, secrets, Storage(state)) as site:
-        server = uvicorn.Server(uvicorn.Config(site, lifespan="off", log_config=None))
+    async with running(plan, Secrets()) as editions:
+        server = uvicorn.Server(uvicorn.Config(editions.site, lifespan="off", log_config=None))
         with closing(socket.create_server(("127.0.0.1", world.port))) as listener:
             serving = asyncio.create_task(server.serve([listener]))
             baseline = await settled(lambda now: now["processes"] == 3)

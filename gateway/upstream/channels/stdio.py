@@ -14,6 +14,7 @@ from gateway.upstream.channels.base import SharedStream
 from gateway.upstream.child import Child
 from gateway.upstream.failures import AnswerTooLarge, NotSent, Stale
 from gateway.upstream.sandbox import denials
+from gateway.upstream.sandbox.plan import Plan
 
 _STDOUT = 1
 _LONGEST_LOGGED_LINE = 4096
@@ -38,9 +39,11 @@ class StdioChannel(SharedStream, asyncio.SubprocessProtocol):
         self._is_ending = False
         self._last_advice = ""
 
-    async def start(self, credentials: Credentials) -> None:
+    async def start(self, credentials: Credentials) -> Plan | None:
+        """Returns what its sandbox allows, if it has one."""
         self._child = await Child.start(credentials, self)
         self._stdin = cast(asyncio.WriteTransport, self._child.transport.get_pipe_transport(0))
+        return self._child.plan
 
     async def post(self, message: JSONObject) -> None:
         if self._is_ending or self._stdin.is_closing():

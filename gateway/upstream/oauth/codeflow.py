@@ -23,7 +23,7 @@ class CodeFlow:
     def __init__(self, grant: Grant) -> None:
         self._grant = grant
         self._vault = grant.means.vault
-        self.page = f"{grant.means.policy.public_url}{PATH}/{grant.server}"
+        self.page = f"{grant.means.public_url}{PATH}/{grant.server}"
         # One for each server, so that no provider's answer can pass for another's (RFC 9700, 4.4).
         self.callback = f"{self.page}/callback"
         self.document_url = f"{self.page}/client.json" if self.page.startswith("https:") else None

@@ -1,7 +1,7 @@
 """What every grant provides, and what it may draw on."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from gateway.errors import GatewayError
 from gateway.oauth import signatures
 from gateway.oauth.provider import Registration
 from gateway.policy.callers import Caller
-from gateway.policy.snapshot import Policy
+from gateway.policy.snapshot import Issuer
 from gateway.upstream.oauth.credential import (
     MOST_STEP_UPS,
     Credential,
@@ -27,7 +27,8 @@ _UNSTATED_LIFETIME_SECONDS = 300
 
 @dataclass(frozen=True, slots=True)
 class Means:
-    policy: Policy
+    public_url: str
+    issuers: Mapping[str, Issuer]
     web: egress.Web
     vault: Vault
     # The identity provider's token for someone who signed in through the gateway.
@@ -48,6 +49,9 @@ class Grant:
             self.configured_client = Registration(
                 self.oauth.client_id, self.oauth.client_secret, signer
             )
+
+    async def keep_watch(self) -> None:
+        """Runs while the gateway serves, to end credentials that are withdrawn elsewhere."""
 
 
 def _signer(server: str, pem: str) -> signatures.Signer:
@@ -73,9 +77,6 @@ class PersonalGrant(Grant, ABC):
     @abstractmethod
     def credential_for(self, caller: Caller, presented: str) -> Credential:
         """The same object while it is in use. `presented` is the caller's verified token."""
-
-    async def keep_watch(self) -> None:
-        """Runs while the gateway serves, to end credentials that are withdrawn elsewhere."""
 
 
 class Unattended(Credential):

@@ -45,7 +45,7 @@ class PerUser(PersonalGrant):
 
     def slot(self, caller: Caller) -> Slot:
         """Tokens open only for the same person, server and terms as they were issued under."""
-        oauth, home = self.oauth, self.means.policy.auth.issuers.get(caller.issuer)
+        oauth, home = self.oauth, self.means.issuers.get(caller.issuer)
         scopes = None if oauth.scopes is None else sorted(oauth.scopes)
         terms = [oauth.issuer, oauth.client_id, oauth.resource, oauth.sends_resource, scopes]
         binding = canonical.digest([self.launch.url, home.url if home else None, *terms])

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from gateway.pins.holds import Holds
+from gateway.pins.holds import ServerHolds
 from gateway.policy.callers import Caller
 from gateway.protocol.jsontext import JSONObject, encode
 from gateway.upstream.dialer import Dialer
@@ -13,7 +13,7 @@ from gateway.upstream.pool import Pool
 
 
 class PersonalPool(Pool):
-    def __init__(self, dialer: Dialer, holds: Holds, grant: PersonalGrant) -> None:
+    def __init__(self, dialer: Dialer, holds: ServerHolds, grant: PersonalGrant) -> None:
         super().__init__(dialer, holds)
         self._grant = grant
 
@@ -36,7 +36,7 @@ class PersonalPool(Pool):
         """There is no token to connect with until someone calls."""
 
 
-def pool_for(dialer: Dialer, holds: Holds, grant: Grant | None) -> Pool:
+def pool_for(dialer: Dialer, holds: ServerHolds, grant: Grant | None) -> Pool:
     if isinstance(grant, PersonalGrant):
         return PersonalPool(dialer, holds, grant)
     return Pool(dialer.using(grant.credential()) if isinstance(grant, OwnGrant) else dialer, holds)

@@ -21,7 +21,7 @@ class TokenExchange(PersonalGrant):
         return WeakValueDictionary()
 
     def credential_for(self, caller: Caller, presented: str) -> Credential:
-        issuer = self.means.policy.auth.issuers.get(caller.issuer)
+        issuer = self.means.issuers.get(caller.issuer)
         if issuer is None or issuer.url != self.oauth.issuer:
             raise SignInRequired(
                 "This server acts for callers of one identity provider, and your token is not "
@@ -43,7 +43,7 @@ class _Exchanged(Unattended):
 
     async def _form(self) -> dict[str, str]:
         means, jwt = self._grant.means, UnverifiedJwt.read(self.presented)
-        is_gateways = jwt is not None and jwt.claims.get("iss") == means.policy.public_url
+        is_gateways = jwt is not None and jwt.claims.get("iss") == means.public_url
         if self.presented and not is_gateways:
             self._subject_token = self.presented
         else:

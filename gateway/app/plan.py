@@ -1,0 +1,89 @@
+"""A policy with its secrets resolved: all that serving it takes from files and the environment."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from gateway.config import document
+from gateway.config.auth import AuthSecrets
+from gateway.config.credentials import Credentials
+from gateway.config.loader import Loaded
+from gateway.config.notify import Sink
+from gateway.config.problems import Problem
+from gateway.config.streams import Stream
+from gateway.policy.snapshot import Policy
+from gateway.storage import Storage
+
+# How each file stood at some moment. One that was missing has no entry.
+Marks = Mapping[Path, tuple[int, ...]]
+
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    policy: Policy
+    warnings: Sequence[Problem]
+    storage: Storage
+    credentials: Mapping[str, Credentials]
+    auth: AuthSecrets
+    sinks: Sequence[Sink]
+    streams: Sequence[Stream]
+    metrics_secret: str | None
+    secret_files: frozenset[Path]
+    # Taken before the files were read, so that no change can slip in between.
+    marks: Marks
+
+    @property
+    def secrets(self) -> list[str]:
+        return [
+            *(secret for each in self.credentials.values() for secret in each.secrets),
+            *(value for path, value in self.auth.values.items() if path[-1] != "public_key"),
+            *(text for sink in self.sinks for text in (sink.url, sink.secret) if text),
+            *filter(None, [self.metrics_secret]),
+            *(secret for stream in self.streams for secret in stream.secrets),
+            *self.storage.secrets,
+        ]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where plans come from. Its methods read the disk."""
+
+    policies: Path
+    secrets_file: Path
+    load: Callable[[], Loaded]
+    storage: Callable[[], Storage]
+
+    def read(self) -> Plan:
+        """Raises GatewayError or OSError."""
+        marks, loaded = self.marks(), self.load()
+        secret_files = frozenset(map(Path, loaded.secret_files))
+        marks = {**_marks(secret_files), **marks}
+        return Plan(
+            loaded.policy,
+            loaded.warnings,
+            self.storage(),
+            loaded.credentials(loaded.policy.servers),
+            loaded.auth_secrets(),
+            loaded.sinks(),
+            loaded.audit_streams(),
+            loaded.metrics_secret(),
+            secret_files,
+            marks,
+        )
+
+    def marks(self, secret_files: Iterable[Path] = ()) -> Marks:
+        pins = self.policies.glob("pins/*.json")
+        return _marks(
+            [*document.policy_files(self.policies), *pins, self.secrets_file, *secret_files]
+        )
+
+
+def _marks(paths: Iterable[Path]) -> Marks:
+    """Links are followed, since Kubernetes changes a mounted file by swapping a link above it."""
+    marks = {}
+    for path in paths:
+        with suppress(OSError):
+            found = path.stat()
+            marks[path] = (found.st_dev, found.st_ino, found.st_size, found.st_ctime_ns)
+    return marks

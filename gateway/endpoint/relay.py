@@ -1,0 +1,166 @@
+"""A request that continues what another replica holds is served there, through the database.
+
+The holder gets the whole request and checks all of it again, token included.
+"""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from typing import Any
+
+from gateway.endpoint.exchange import Exchange, Headers, HttpError
+from gateway.endpoint.streams import Streams
+from gateway.protocol import jsonrpc, jsontext
+from gateway.protocol.jsonrpc import RequestId, RpcError
+from gateway.protocol.jsontext import JSONObject, member
+from gateway.reasons import Reason
+from gateway.replicas.peers import Peers
+
+# To the holder: a request, that its host has left, and that a stream should end. Then, back.
+_REQUEST, _LEFT, _END, _PUSH, _OPEN, _FINISH = (
+    f"relay {word}" for word in ("request", "left", "end", "push", "open", "finish")
+)
+_HOLDER_LOST = RpcError(
+    jsonrpc.INTERNAL_ERROR,
+    "The replica that held this call is gone, and the call may or may not have run. Tell the user.",
+    data={"reason": Reason.OUTCOME_UNKNOWN},
+)
+
+_Key = tuple[str, str]
+
+
+@dataclass(slots=True)
+class _Sent:
+    exchange: Exchange
+    # Set when the reply has come, or the host or the holder is gone.
+    is_settled: asyncio.Event = field(default_factory=asyncio.Event)
+    reply: tuple[int, Any, Headers] | None = None
+
+
+def handle_in(value: Any) -> object:
+    """What the request continues: a round of a call, or a task. It is unchecked."""
+    params = member(value, "params")
+    tasks = member(params, "notifications").get("taskIds")
+    first = tasks[0] if isinstance(tasks, list) and tasks else None
+    return params.get("requestState") or params.get("taskId") or first
+
+
+class Relayed(Exchange):
+    """The holder's end."""
+
+    def __init__(self, peers: Peers, key: _Key, headers: dict[str, str], body: str) -> None:
+        super().__init__("POST", headers)
+        self._peers, self._key, self._body = peers, key, body
+        self._on_gone: Callable[[], object] = lambda: None
+
+    async def body(self, limit: int) -> bytes:
+        return self._body.encode()
+
+    def watch(self, on_gone: Callable[[], object] = lambda: None) -> None:
+        self._on_gone = on_gone
+        if self.is_over:
+            on_gone()
+
+    def push(self, message: JSONObject) -> bool:
+        if not self.can_stream or self.is_over or self._peers.is_backed_up:
+            return False
+        self._tell(_PUSH, message)
+        return True
+
+    def open_stream(self) -> None:
+        self._tell(_OPEN)
+
+    async def finish(self, status: int, body: Any = None, headers: Headers = ()) -> None:
+        self._tell(_FINISH, body, status, [(n.decode(), v.decode()) for n, v in headers])
+        self.is_over = True
+
+    def leave(self) -> None:
+        if not self.is_over:
+            self.is_over = True
+            self._on_gone()
+
+    def _tell(self, topic: str, message: Any = None, *more: Any) -> None:
+        # As text, so that the letter around a message does not count towards its nesting.
+        if not self.is_over:
+            replica, id_ = self._key
+            self._peers.tell(replica, topic, [id_, jsontext.encode(message).decode(), *more])
+
+
+class Relay:
+    def __init__(
+        self,
+        peers: Peers,
+        streams: Streams,
+        serve: Callable[[Exchange, str], Coroutine[Any, Any, None]],
+    ) -> None:
+        self._peers, self._streams, self._serve = peers, streams, serve
+        # Each by the other replica, and an id that the sender chose.
+        self._sent: dict[_Key, _Sent] = {}
+        self._held: dict[_Key, tuple[Relayed, asyncio.Task[None]]] = {}
+        peers.on(_REQUEST, lambda sender, told: self._begin(sender, *told))
+        self._on_held(_LEFT, Relayed.leave)
+        self._on_held(_END, streams.end)
+        peers.on(_PUSH, lambda sender, told: self._hear_push(sender, *told))
+        peers.on(_OPEN, lambda sender, told: self._hear_open(sender, told[0]))
+        peers.on(_FINISH, lambda sender, told: self._hear_finish(sender, *told))
+        peers.on_gone.add(self._part_with)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._held)
+
+    async def pass_on(
+        self, holder: str, exchange: Exchange, app: str, body: bytes, request: RequestId | None
+    ) -> None:
+        if self._peers.is_backed_up:
+            raise HttpError(503, "The gateway is overloaded.", [(b"retry-after", b"1")])
+        key, sent = (holder, id_ := secrets.token_hex(8)), _Sent(exchange)
+        self._sent[key] = sent
+        try:
+            self._peers.tell(holder, _REQUEST, [id_, app, exchange.headers, body.decode()])
+            exchange.watch(sent.is_settled.set)
+            await sent.is_settled.wait()
+        finally:
+            del self._sent[key]
+            if sent.reply is None:
+                self._peers.tell(holder, _LEFT, id_)
+        await exchange.finish(*sent.reply or (200, jsonrpc.response(request, _HOLDER_LOST), ()))
+
+    def end_streams(self) -> None:
+        for holder, id_ in self._sent:
+            self._peers.tell(holder, _END, id_)
+
+    def _begin(self, sender: str, id_: str, app: str, headers: dict[str, str], body: str) -> None:
+        exchange = Relayed(self._peers, key := (sender, id_), headers, body)
+        self._held[key] = exchange, (task := asyncio.create_task(self._serve(exchange, app)))
+        task.add_done_callback(lambda _: self._held.pop(key))
+
+    def _on_held(self, topic: str, act: Callable[[Relayed], None]) -> None:
+        def hear(sender: str, id_: str) -> None:
+            if held := self._held.get((sender, id_)):
+                act(held[0])
+
+        self._peers.on(topic, hear)
+
+    def _hear_push(self, sender: str, id_: str, message: str) -> None:
+        if sent := self._sent.get((sender, id_)):
+            sent.exchange.push(jsontext.parse(message.encode()))
+
+    def _hear_open(self, sender: str, id_: str) -> None:
+        if sent := self._sent.get((sender, id_)):
+            sent.exchange.open_stream()
+
+    def _hear_finish(self, sender: str, id_: str, body: str, status: int, headers: Any) -> None:
+        if sent := self._sent.get((sender, id_)):
+            sent.is_settled.set()
+            raw = [(name.encode(), value.encode()) for name, value in headers]
+            sent.reply = status, jsontext.parse(body.encode()), raw
+
+    def _part_with(self, gone: str) -> None:
+        for (holder, _), sent in self._sent.items():
+            if holder == gone:
+                sent.is_settled.set()
+        for (sender, _), (exchange, _) in self._held.items():
+            if sender == gone:
+                exchange.leave()
