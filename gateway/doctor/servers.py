@@ -36,7 +36,11 @@ async def findings(name: str, reading: Reading, loaded: Loaded, web: egress.Web)
     if server.launch.waiver:
         yield Status.WARNING, "It runs without a sandbox, and can read all that the gateway can."
     dialer = Dialer(server, credentials, policy.limits.result_bytes, web.session)
-    grant = grant_of(name, credentials, Means(policy, web, Vault.in_memory(), _nobodys_token))
+    grant = grant_of(
+        name,
+        credentials,
+        Means(policy.public_url, policy.auth.issuers, web, Vault.in_memory(), _nobodys_token),
+    )
     try:
         if isinstance(grant, OwnGrant):
             yield _compared(server, await survey_once(dialer.using(grant.credential())))

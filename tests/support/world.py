@@ -176,8 +176,9 @@ class World:
         self._processes.append(process)
         return process
 
-    def serve(self):
-        args, log = ["serve", "--port", str(self.port), *WAIVER], self.folder / "gateway.log"
+    def serve(self, *options):
+        args = ["serve", "--port", str(self.port), *WAIVER, *options]
+        log = self.folder / "gateway.log"
         # aiohttp reads this variable when it is imported.
         if self.forks and "SSL_CERT_FILE" not in self.env:
             self.gateway = Forked(args, os.environ | self.env, self.folder, log)
