@@ -56,6 +56,7 @@ def unwritable(world):
             connection.execute("DROP TRIGGER full")
 
 
+@pytest.mark.sqlite
 def test_the_server_hears_a_call_only_once_its_record_is_on_disk(world, server):
     host = world.host()
     host.call("read")
@@ -70,6 +71,7 @@ def test_the_server_hears_a_call_only_once_its_record_is_on_disk(world, server):
         assert not reason(call.result())
 
 
+@pytest.mark.sqlite
 def test_a_locked_database_refuses_and_recovers(world, server):
     host = world.host()
     host.call("read")
@@ -80,6 +82,7 @@ def test_a_locked_database_refuses_and_recovers(world, server):
     assert said(host.call("read", tag="locked")) == {"tag": "locked"}
 
 
+@pytest.mark.sqlite
 def test_an_unwritable_database_refuses_spends_no_approval_and_recovers(world, server):
     host = world.host()
     id_ = approved(world, host, tag="full")
@@ -129,6 +132,7 @@ def test_a_refusal_names_its_record(world):
     assert (record["decision"], record["reason"]) == ("deny", refused["reason"])
 
 
+@pytest.mark.sqlite
 def test_secrets_tokens_and_results_are_written_nowhere(world):
     host, password = world.host(), "the-callers-password"
     arguments = {"password": password, "nested": [{"text": f"a {SECRET} b"}], SECRET: 1}

@@ -13,6 +13,8 @@ from tests.audit import chain
 from tests.audit.chain import call, edited, rechained, verdict
 from tests.support.world import World
 
+pytestmark = pytest.mark.sqlite
+
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):

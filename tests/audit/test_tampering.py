@@ -17,6 +17,8 @@ from gateway.cli.books import open_books
 from tests.audit import chain
 from tests.audit.chain import call, edited, picked, rechained, verdict
 
+pytestmark = pytest.mark.sqlite
+
 
 def forged(lines, after):
     """A record of the attacker's own, which follows its predecessor as a real one would."""
