@@ -74,6 +74,8 @@ class Request(msgspec.Struct, frozen=True):
     causes: Sequence[str] = ()
     why: Sequence[str] = ()
     conversation: str | None = None
+    # The ids of the calls with which it completes a set.
+    earlier: Sequence[str] = ()
 
     @property
     def noun(self) -> str:

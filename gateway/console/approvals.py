@@ -6,9 +6,10 @@ from starlette.responses import Response
 
 from gateway.approvals import deciding
 from gateway.approvals.tickets import DamagedTicket, Status, Ticket, Tickets
+from gateway.audit import reading
 from gateway.audit.records import Record
 from gateway.authserver import pages
-from gateway.console import earlier, threads
+from gateway.console import threads
 from gateway.console.frame import Refusal, View
 
 _VERDICTS = {"approve": Status.APPROVED, "deny": Status.DENIED}
@@ -32,6 +33,7 @@ class Card:
     ticket: Ticket
     # None when they are too long for the queue.
     arguments: str | None
+    # The only part of the trail that an approver sees.
     earlier: list[Record]
     grants: list[str]
     longest_comment = _LONGEST_COMMENT
@@ -39,7 +41,9 @@ class Card:
 
 def _card(view: View, ticket: Ticket, arguments: str | None) -> Card:
     grants = [] if deciding.is_own(ticket, view.caller) else list(_GRANTS)
-    return Card(ticket, arguments, earlier.calls(view.services.database, ticket), grants)
+    queries = (reading.Query(id=id_) for id_ in ticket.request.earlier)
+    found = (reading.page(view.services.database, query, limit=1) for query in queries)
+    return Card(ticket, arguments, [record for page in found for record in page.records], grants)
 
 
 def may_decide(view: View, ticket: Ticket) -> bool:

@@ -18,6 +18,7 @@ from gateway.pipeline import deciders, limits, notices, refusals, touches, wordi
 from gateway.pipeline.context import Call, Round, Services, StartOver
 from gateway.policy.arguments import ArgumentSchema
 from gateway.policy.own_tools import RUN_APPROVED, RUN_APPROVED_TOOL
+from gateway.policy.verdicts import Effect
 from gateway.protocol import jsonrpc
 from gateway.protocol.jsonrpc import RpcError
 from gateway.protocol.jsontext import JSONObject
@@ -121,6 +122,7 @@ def _request_of(call: Call) -> Request:
         causes=sorted(decision.causes),
         why=wording.why_held(decision),
         conversation=host.conversation,
+        earlier=sorted({t.call for each in decision.having(Effect.ASK) for t in each.earlier}),
     )
 
 

@@ -2,8 +2,10 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
+import yaml
 
 from gateway.config import loader
 from gateway.console import access
@@ -76,3 +78,18 @@ def test_signing_out_ends_the_cookie_and_leaves_hosts_connected(office):
     assert office.world.audit(kind="auth", subject=person.user)[-1]["detail"] == {
         "event": "signed out"
     }
+
+
+def test_the_manuals_roles_open_the_pages_that_it_says(world):
+    manual = (Path(__file__).parents[2] / "docs/console.md").read_text()
+    world.write_policy({}, **yaml.safe_load(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1]))
+    policy = loader.load(world.policies, {}).policy
+
+    def opened(name, *groups):
+        pages = access.open_to(policy, Caller.of(OPERATOR, name, groups))
+        return [section for path, section in access.SECTIONS.items() if path in pages]
+
+    assert opened("bo") == ["Your access"]
+    assert opened("bo", "sre") == ["Approvals", "Your access"]
+    assert opened("bo", "security") == [*WATCHING, "Your access"]
+    assert opened("ana") == [*WATCHING, "Exposure", "Your access"]
