@@ -6,52 +6,78 @@ import signal
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import cast
 
 import uvicorn
 
 from gateway import telemetry
 from gateway.app.base import Secrets
+from gateway.app.draining import Drain
 from gateway.app.editions import running
+from gateway.app.listener import Listener
 from gateway.app.plan import Plan, Source
 from gateway.app.reloading import Reloader
+from gateway.endpoint.clients import IDLE_SECONDS, Client, Clients
 from gateway.endpoint.site import Site
 
-# With the two that follow, within the ten seconds that Docker allows.
-_DRAIN_SECONDS = 7
-# Longer than the idle time of common load balancers, so that they close a connection first.
-_KEEP_IDLE_SECONDS = 75
+_MOST_CONNECTIONS = 16_000
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, site: Site, listener: Listener) -> None:
+        self._listener = listener
+        self._clients = Clients(_MOST_CONNECTIONS)
+        self._drain = Drain(site, self._clients, listener.workers)
         config = uvicorn.Config(
             site,
-            http="httptools",
+            http=cast(type[Client], partial(Client, self._clients)),
             ws="none",
             interface="asgi3",
             lifespan="off",
             log_config=None,
+            # Its warnings are all of bad requests, with which anybody could fill the log.
+            log_level="error",
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            timeout_keep_alive=_KEEP_IDLE_SECONDS,
-            timeout_graceful_shutdown=_DRAIN_SECONDS + 2,
+            timeout_keep_alive=IDLE_SECONDS,
         )
         super().__init__(config)
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         # uvicorn's own raises the signal again, which would end the process before its clean-up.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, self.handle_exit, number, None)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._drain.begin)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._drain.hurry)
         yield
 
+    async def main_loop(self) -> None:
+        chores = asyncio.gather(super().main_loop(), self._clients.keep_watch())
+        try:
+            await self._drain.is_asked.wait()
+            self.server_state.lame_duck = True
+            for client in self._clients:
+                client.retire(within=0)
+            await self._drain.run(self._stop_listening)
+        finally:
+            chores.cancel()
+            await asyncio.gather(chores, return_exceptions=True)
+
+    async def _stop_listening(self) -> None:
+        await self._listener.let_go()
+        for server in self.servers:
+            server.close()
+        self._listener.socket.close()
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        await asyncio.gather(self._site.drain(_DRAIN_SECONDS), super().shutdown(sockets))
+        """What is left has had its time, and only has to record how it ended."""
+        for task in (tasks := list(self.server_state.tasks)):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def serve(source: Source, first: Plan, listener: socket.socket) -> None:
+async def serve(source: Source, first: Plan, listener: Listener) -> None:
     reload_asked = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload_asked.set)
     secrets = Secrets()
@@ -64,7 +90,7 @@ async def serve(source: Source, first: Plan, listener: socket.socket) -> None:
         telemetry.info("serving", policy=policy.version, apps=[a.url for a in policy.apps.values()])
         reloading = asyncio.create_task(Reloader(source, editions, reload_asked).run())
         try:
-            await _Server(editions.site).serve([listener])
+            await _Server(editions.site, listener).serve([listener.socket])
         finally:
             reloading.cancel()
             await asyncio.wait([reloading])

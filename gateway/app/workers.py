@@ -14,6 +14,7 @@ import uvloop
 
 from gateway import telemetry
 from gateway.app import server
+from gateway.app.listener import Listener
 from gateway.app.plan import Plan, Source
 from gateway.errors import GatewayError
 from gateway.redaction import Redactor
@@ -23,7 +24,8 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _CANNOT_START = 2
 
 
-def serve(source: Source, first: Plan, listener: socket.socket, count: int) -> None:
+def serve(source: Source, first: Plan, socket_: socket.socket, count: int) -> None:
+    listener = Listener(socket_, count)
     if count == 1:
         uvloop.run(server.serve(source, first, listener))
         return
@@ -34,7 +36,7 @@ def serve(source: Source, first: Plan, listener: socket.socket, count: int) -> N
 
 
 class _Supervisor:
-    def __init__(self, source: Source, listener: socket.socket) -> None:
+    def __init__(self, source: Source, listener: Listener) -> None:
         self._source, self._listener = source, listener
         self._workers: list[BaseProcess] = []
         self._is_stopping = False
@@ -63,7 +65,7 @@ class _Supervisor:
 
     def _pass_on(self, number: int) -> None:
         if number != signal.SIGHUP:
-            self._is_stopping, number = True, signal.SIGTERM
+            self._is_stopping = True
             self._listener.close()
         for worker in self._workers:
             if worker.pid is not None and worker.exitcode is None:
@@ -82,7 +84,8 @@ class _Supervisor:
         os.close(self._our_end)
         # A Ctrl-C reaches the supervisor alone, which passes it on once.
         os.setpgid(0, 0)
-        signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: os._exit(0))
         signal.signal(signal.SIGHUP, lambda *_: None)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
         threading.Thread(target=self._end_with_supervisor, daemon=True).start()

@@ -8,6 +8,7 @@ from typing import Any
 
 from starlette.types import Receive, Scope, Send
 
+from gateway.endpoint.clients import Client
 from gateway.protocol import framing, jsonrpc, jsontext
 from gateway.protocol.jsonrpc import RpcError
 from gateway.protocol.jsontext import JSONObject
@@ -15,7 +16,6 @@ from gateway.protocol.jsontext import JSONObject
 Headers = Iterable[tuple[bytes, bytes]]
 
 KEEP_ALIVE_SECONDS = 10
-_BODY_SECONDS = 60
 # Most calls are over sooner, and so never pay for a task that watches the connection.
 _WATCH_AFTER_SECONDS = 0.1
 _MOST_UNSENT_BYTES = 8 * 2**20
@@ -49,6 +49,9 @@ class Exchange(ABC):
         self.wants_json = "application/json" in accept or "/*" in accept
         self.is_over = False
 
+    def admit(self, caller: str) -> None:  # noqa: B027 - a relayed one has no connection here
+        """Says that its token is good."""
+
     @abstractmethod
     async def body(self, limit: int) -> bytes: ...
 
@@ -74,6 +77,7 @@ class HttpExchange(Exchange):
             name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
             headers[name] = headers[name] + _REPEATED + value if name in headers else value
         super().__init__(scope["method"], headers)
+        self._client: Client = scope["state"].pop("client")
         self._receive = receive
         self._send = send
         self._on_gone: Callable[[], object] = lambda: None
@@ -86,22 +90,21 @@ class HttpExchange(Exchange):
         self._is_finished = False
         self._extra_headers: Headers = ()
 
+    def admit(self, caller: str) -> None:
+        self._client.admit(caller)
+
     async def body(self, limit: int) -> bytes:
         declared = self.headers.get("content-length", "0")
         size = int(declared) if declared.isdecimal() and int(declared) > limit else 0
         chunks = []
-        try:
-            async with asyncio.timeout(_BODY_SECONDS):
-                while size <= limit:
-                    event = await self._receive()
-                    if event["type"] != "http.request":
-                        raise HttpError(400, "The request was cut short.")
-                    chunks.append(event["body"])
-                    size += len(event["body"])
-                    if size <= limit and not event["more_body"]:
-                        return b"".join(chunks)
-        except TimeoutError:
-            raise HttpError(408, f"The body took more than {_BODY_SECONDS} seconds.") from None
+        while size <= limit:
+            event = await self._receive()
+            if event["type"] != "http.request":
+                raise HttpError(400, "The request was cut short.")
+            chunks.append(event["body"])
+            size += len(event["body"])
+            if size <= limit and not event["more_body"]:
+                return b"".join(chunks)
         raise HttpError(413, f"The request is larger than `limits.request`, {limit:,} bytes.")
 
     def watch(self, on_gone: Callable[[], object] = lambda: None) -> None:

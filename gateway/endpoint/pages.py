@@ -8,10 +8,12 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route, Router
 
 from gateway.endpoint.door import METADATA_PATH
+from gateway.endpoint.readiness import Readiness
 from gateway.pipeline.context import Services
 from gateway.policy.snapshot import Policy
 
-PROBES = ("/healthz", "/readyz")
+READY = "/readyz"
+PROBES = ("/healthz", READY)
 
 
 def router(services: Services, others: Sequence[Route]) -> Router:
@@ -41,19 +43,20 @@ def router(services: Services, others: Sequence[Route]) -> Router:
     async def alive(request: Request) -> Response:
         return PlainTextResponse("ok\n")
 
-    async def ready(request: Request) -> Response:
-        if services.standing.is_draining:
-            return PlainTextResponse("The gateway is stopping.\n", 503)
-        if services.recorder.is_healthy and services.peers.is_in_touch:
-            return PlainTextResponse("ok\n")
-        return PlainTextResponse("The audit log cannot be written.\n", 503)
-
     routes = [
         Route(METADATA_PATH + "/{rest:path}", resource_metadata),
         Route("/healthz", alive),
-        Route("/readyz", ready),
     ]
     return Router([*routes, *others], redirect_slashes=False)
+
+
+async def ready(services: Services, readiness: Readiness) -> Response:
+    """Servers have no say: one that is down is down for every replica."""
+    if services.standing.is_draining:
+        return PlainTextResponse("The gateway is stopping.\n", 503)
+    if await readiness.is_ready():
+        return PlainTextResponse("ok\n")
+    return PlainTextResponse("The audit log cannot be written.\n", 503)
 
 
 def _authorization_servers(policy: Policy) -> list[str]:

@@ -1,7 +1,9 @@
 """The ASGI application: routes a request, parses it once, and hands it to its era."""
 
-import asyncio
+import math
+import time
 
+from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from gateway import telemetry
@@ -10,6 +12,7 @@ from gateway.endpoint.edition import Edition
 from gateway.endpoint.exchange import Exchange, HttpError, HttpExchange
 from gateway.endpoint.legacy import LegacyHosts
 from gateway.endpoint.modern import ModernHosts, is_modern
+from gateway.endpoint.readiness import Readiness
 from gateway.endpoint.streams import Streams
 from gateway.endpoint.visit import Visit
 from gateway.protocol import jsonrpc, jsontext
@@ -19,7 +22,6 @@ from gateway.telemetry import metrics
 
 # Probes and scrapers reach a replica by its own address.
 _AT_ANY_ADDRESS = (*pages.PROBES, scraping.PATH)
-_LOOK_SECONDS = 0.05
 
 
 class Site:
@@ -31,36 +33,56 @@ class Site:
         self._modern = ModernHosts(self._streams)
         self._legacy = LegacyHosts(recorder, self._peers, self._streams)
         self._relay = relay.Relay(self._peers, self._streams, self._serve_relayed)
+        self._readiness = Readiness(recorder, self._peers)
+        self._open_requests = 0
+        # When a request last came, and when a balancer last asked about readiness.
+        self.called_at = self.probed_at = -math.inf
 
-    async def drain(self, seconds: float) -> None:
-        """Ends streams, which never finish by themselves, and gives calls this long.
-
-        A parked call has no connection, but its retry can still come through another replica.
-        """
-        services, loop = self.edition.services, asyncio.get_running_loop()
-        services.standing.is_draining = True
+    def begin_drain(self) -> None:
+        """Streams never finish by themselves. Their hosts open them again, elsewhere."""
+        self.edition.services.standing.is_draining = True
         self._streams.end_all()
         self._relay.end_streams()
-        expiry = loop.call_later(seconds, services.expire_calls)
-        while loop.time() < expiry.when() and self._peers.others:
-            if not (self._relay.is_busy or any(p.is_busy for p in services.living_pools.values())):
-                return
-            await asyncio.sleep(_LOOK_SECONDS)
+
+    @property
+    def is_busy(self) -> bool:
+        return self._open_requests > 0 or self._relay.is_busy
+
+    @property
+    def holds_calls(self) -> bool:
+        """A parked call, and one that a legacy host runs as a task, has no open request."""
+        return any(pool.is_busy for pool in self.edition.services.living_pools.values())
+
+    @property
+    def awaits_answers(self) -> bool:
+        """Whether a call can go on only when its host sends another request."""
+        services = self.edition.services
+        is_parked = any(pool.has_parked_calls for pool in services.living_pools.values())
+        return is_parked or any(deadline.when() is None for deadline in services.deadlines)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange, edition = HttpExchange(scope, receive, send), self.edition
         edition.guests.add(exchange)
+        path = edition.own_path(scope["path"])
+        if is_from_host := path not in _AT_ANY_ADDRESS:
+            self.called_at = time.monotonic()
+        self._open_requests += 1
         try:
-            path = edition.own_path(scope["path"])
-            if path not in _AT_ANY_ADDRESS:
+            if is_from_host:
                 edition.door.check_address(exchange)
             if path.startswith("/mcp/"):
                 await self._serve(exchange, path.removeprefix("/mcp/").removesuffix("/"))
+            elif path == pages.READY:
+                self.probed_at = time.monotonic()
+                await (await pages.ready(edition.services, self._readiness))(scope, receive, send)
             else:
                 await edition.pages({**scope, "path": path}, receive, send)
+        except ClientDisconnect:
+            pass
         except Exception as error:
             await _fail(exchange, None, error)
         finally:
+            self._open_requests -= 1
             exchange.release()
             edition.guests.discard(exchange)
 
@@ -75,6 +97,7 @@ class Site:
 
     async def _serve(self, exchange: Exchange, app_name: str) -> None:
         visit = await self._admit(exchange, app_name)
+        exchange.admit(visit.caller.key)
         if exchange.method != "POST":
             await self._legacy.serve_session(visit)
             return

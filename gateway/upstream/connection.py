@@ -105,6 +105,10 @@ class Connection(ABC):
     def is_busy(self) -> bool:
         return bool(self._flights)
 
+    @property
+    def has_parked_calls(self) -> bool:
+        return any(flight.is_parked for flight in self._flights.values())
+
     @contextmanager
     def _flying(self, flight: Flight) -> Iterator[None]:
         self._flights[flight.id] = flight

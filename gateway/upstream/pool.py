@@ -59,6 +59,12 @@ class Pool:
         return not all(each.is_idle for each in self._instances)
 
     @property
+    def has_parked_calls(self) -> bool:
+        return any(
+            each.has_started and each.connection.has_parked_calls for each in self._instances
+        )
+
+    @property
     def _instances(self) -> list[Instance]:
         return [each for each in (*self._owned.values(), self._spare) if each is not None]
 

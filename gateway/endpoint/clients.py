@@ -1,0 +1,222 @@
+"""Hosts' connections, and how long and how much of the gateway each may hold.
+
+uvicorn with httptools bounds only the pause after a reply. Not the wait for a first byte, the size
+or time of a head, the time of a body, the depth of a pipeline, or a reply that nobody reads.
+One sweep each second holds all connections to their times, so a request needs no timer.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator
+from enum import Enum
+from http import HTTPStatus
+from typing import Any
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+
+from gateway import telemetry
+
+HEAD_SECONDS = 10
+BODY_SECONDS = 60
+# Longer than the idle time of common load balancers, so that they close a connection first.
+IDLE_SECONDS = 75
+UNREAD_SECONDS = 30
+LARGEST_HEAD = 64 * 2**10
+MOST_HEADERS = 200
+MOST_PIPELINED = 16
+MOST_STRANGERS = 4096
+MOST_UNREAD_BYTES = 256 * 2**20
+_SWEEP_SECONDS = 1
+
+
+class _Awaiting(Enum):
+    """What the client has to send next."""
+
+    FIRST_BYTE, HEAD, BODY, NOTHING = range(4)
+
+
+class Clients:
+    def __init__(self, most: int) -> None:
+        self.most = most
+        self.all: set[Client] = set()
+        # In the order in which they make way: those that have never shown a token, and those
+        # that have and are between requests. The oldest goes, so that a probe always gets in.
+        self.strangers: dict[Client, None] = {}
+        self.resting: dict[Client, None] = {}
+        self._warnings = telemetry.Budget(1)
+
+    def __iter__(self) -> Iterator["Client"]:
+        return iter(list(self.all))
+
+    def add(self, client: "Client") -> None:
+        is_full = len(self.all) >= self.most
+        if is_full or len(self.strangers) >= MOST_STRANGERS:
+            if self._warnings.allows():
+                telemetry.warning("too_many_connections", open=len(self.all))
+            # Among few strangers, even the oldest may be a newcomer whose request is on its way.
+            are_few = len(self.strangers) < min(len(self.resting), MOST_STRANGERS)
+            if oldest := next(iter(self.resting if are_few else self.strangers), None):
+                oldest.drop()
+        self.all.add(client)
+        self.strangers[client] = None
+
+    def remove(self, client: "Client") -> None:
+        self.all.discard(client)
+        self.strangers.pop(client, None)
+        self.resting.pop(client, None)
+
+    async def keep_watch(self) -> None:
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            self.sweep(asyncio.get_running_loop().time())
+
+    def sweep(self, now: float) -> None:
+        unread: Counter[str | None] = Counter()
+        for client in self:
+            client.check(now)
+            unread[client.caller] += client.unread
+        # Whoever leaves the most unread pays for it.
+        if unread.total() > MOST_UNREAD_BYTES:
+            [(caller, _)], excess = unread.most_common(1), unread.total() - MOST_UNREAD_BYTES
+            theirs = (each for each in self.all if each.caller == caller and each.unread)
+            for client in sorted(theirs, key=lambda each: each.read_at):
+                if excess > 0:
+                    excess -= client.unread
+                    client.drop()
+
+
+class Client(HttpToolsProtocol):
+    """One connection. A request finds it in its scope, as `state["client"]`."""
+
+    def __init__(self, clients: Clients, **uvicorns: Any) -> None:
+        super().__init__(**uvicorns)
+        self._clients = clients
+        # Whose token it bore last.
+        self.caller: str | None = None
+        self._awaiting = _Awaiting.FIRST_BYTE
+        self._since = self.read_at = self.loop.time()
+        self.unread = 0
+        # Bytes since the parser last handed anything on. It keeps them all.
+        self._undigested = 0
+        # With a pipeline, `cycle` is the last request, and this is the one being answered.
+        self._answering: RequestResponseCycle | None = None
+
+    @property
+    def is_answering(self) -> bool:
+        return self._answering is not None and not self._answering.response_complete
+
+    def is_needed(self, newcomer_seconds: float) -> bool:
+        """Whether a request or its reply is on its way, or may be about to be."""
+        if self._awaiting is _Awaiting.FIRST_BYTE:
+            return self.loop.time() < self._since + newcomer_seconds
+        is_sending = self.transport.get_write_buffer_size() > 0
+        return self._awaiting is not _Awaiting.NOTHING or self.is_answering or is_sending
+
+    def admit(self, caller: str) -> None:
+        self.caller = caller
+        self._clients.strangers.pop(self, None)
+        self._clients.resting.pop(self, None)
+
+    def drop(self) -> None:
+        self._clients.remove(self)
+        self._abandon()
+        self.transport.abort()
+
+    def check(self, now: float) -> None:
+        before, self.unread = self.unread, self.transport.get_write_buffer_size()
+        if not before or self.unread < before:
+            self.read_at = now
+        waited, awaiting = now - self._since, self._awaiting
+        if self.unread:
+            if now - self.read_at > UNREAD_SECONDS:
+                self.drop()
+        elif awaiting is _Awaiting.BODY:
+            if waited > BODY_SECONDS and not self.pipeline:
+                self._refuse(408, f"The body took more than {BODY_SECONDS} seconds.")
+        elif self.is_answering:
+            return
+        elif awaiting is _Awaiting.HEAD and waited > HEAD_SECONDS:
+            self._refuse(408, f"The headers took more than {HEAD_SECONDS} seconds.")
+        elif waited > (IDLE_SECONDS if awaiting is _Awaiting.NOTHING else HEAD_SECONDS):
+            self.transport.close()
+
+    def _refuse(self, status: int, words: str) -> None:
+        # A reply that has begun, or another request's turn, leaves no place for one.
+        is_answered = self._awaiting is _Awaiting.BODY and self.cycle.response_started
+        is_its_turn = (
+            not self.pipeline if self._awaiting is _Awaiting.BODY else not self.is_answering
+        )
+        if is_its_turn and not is_answered and not self.transport.is_closing():
+            self.transport.write(
+                f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\nconnection: close\r\n"
+                f"content-type: text/plain\r\ncontent-length: {len(words)}\r\n\r\n{words}".encode()
+            )
+        self._abandon()
+        self.transport.close()
+
+    def _abandon(self) -> None:
+        self.pipeline.clear()
+        if self._answering is not None and self.is_answering:
+            self._answering.disconnected = True
+            self._answering.message_event.set()
+
+    def _await(self, what: _Awaiting) -> None:
+        self._awaiting, self._since, self._undigested = what, self.loop.time(), 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.app_state = {"client": self}
+        self._clients.add(self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._clients.remove(self)
+        self._abandon()
+        super().connection_lost(exc)
+        self._unset_keepalive_if_required()
+        # Without these circles it is freed at once, and not by the next, rare, collection.
+        self.app_state = {}
+        self._answering = self.cycle = self.scope = None  # type: ignore[assignment]
+
+    def data_received(self, data: bytes) -> None:
+        while data and not self.transport.is_closing():
+            room = LARGEST_HEAD - self._undigested
+            part, data = data[:room], data[room:]
+            self._undigested += len(part)
+            super().data_received(part)
+            if self._undigested >= LARGEST_HEAD:
+                self._refuse(431, f"The headers are larger than {LARGEST_HEAD:,} bytes.")
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        self._awaiting, self._since = _Awaiting.HEAD, self.loop.time()
+
+    def on_headers_complete(self) -> None:
+        if len(self.headers) > MOST_HEADERS:
+            self._refuse(431, f"A request has at most {MOST_HEADERS} headers.")
+        elif len(self.pipeline) >= MOST_PIPELINED:
+            self.drop()
+        elif not self.transport.is_closing():
+            self._await(_Awaiting.BODY)
+            super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._undigested = 0
+        if not self.transport.is_closing():
+            super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._await(_Awaiting.NOTHING)
+        if not self.transport.is_closing():
+            super().on_message_complete()
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._answering = cycle
+        self._clients.resting.pop(self, None)
+        super()._start_asgi_task(cycle, app)
+
+    def on_response_complete(self) -> None:
+        if self.caller is not None and self in self._clients.all:
+            self._clients.resting[self] = None
+        if self._awaiting is _Awaiting.NOTHING:
+            self._since = self.loop.time()
+        super().on_response_complete()
