@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Tests start the gateway many times, and each start would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench lock
 
 demo: .venv/.installed
 	$(BIN)/gateway demo
@@ -19,6 +19,13 @@ lint: .venv/.installed-dev
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks
+
+# The image installs the first two, with the tools in the third.
+lock: COMPILE = $(BIN)/uv pip compile -q --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+lock: .venv/.installed-dev
+	$(COMPILE) pyproject.toml -o requirements.lock
+	$(COMPILE) pyproject.toml --extra postgres --extra otel --excludes requirements.lock -o docs/deploy/extras.lock
+	$(COMPILE) --group image -o docs/deploy/tools.lock
 
 .venv/.installed: pyproject.toml requirements.lock
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -2,6 +2,7 @@ import re
 import shutil
 import socket
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -140,3 +141,13 @@ def test_the_probe_notices_a_sandbox_that_does_not_confine(world, monkeypatch):
     grants = sandbox.Grants
     monkeypatch.setattr(sandbox, "Grants", lambda: grants(network=True))
     assert "A process in it can open a socket." in examine(world, status=0)["sandbox"]
+
+
+@needs_landlock
+def test_the_sandbox_works_in_a_volume_with_set_group_id_and_needs_one(world, monkeypatch):
+    world.write_policy({})
+    monkeypatch.setattr(tempfile, "tempdir", str(volume := world.folder / "volume"))
+    assert "It needs a writable TMPDIR" in examine(world, status=0)["sandbox"]
+    volume.mkdir()
+    volume.chmod(0o2777)
+    assert examine(world, status=0)["sandbox"].startswith("ok:")
