@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from gateway.demo.standins.stdio import serve
+from gateway.demo.standins.stdio import Definitions, Run, serve
 
 Tool = Callable[..., str]
 
@@ -79,10 +79,9 @@ def _define(tool: Tool) -> dict[str, Any]:
     return {"name": tool.__name__, "description": description, "inputSchema": schema}
 
 
-def main(server: str) -> None:
+def behaviour(server: str) -> tuple[Definitions, Run]:
     tools = {tool.__name__: tool for tool in SERVERS[server]}
-    serve(
-        server,
+    return (
         lambda: [_define(tool) for tool in tools.values()],
         lambda name, arguments: tools[name](**arguments),
     )
@@ -91,4 +90,4 @@ def main(server: str) -> None:
 if __name__ == "__main__":
     if len(sys.argv) != 2 or sys.argv[1] not in SERVERS:
         sys.exit(f"Name one server: {' or '.join(SERVERS)}.")
-    main(sys.argv[1])
+    serve(sys.argv[1], *behaviour(sys.argv[1]))

@@ -11,10 +11,16 @@ Run = Callable[[str, dict[str, Any]], str]
 
 def serve(server: str, definitions: Definitions, run: Run) -> None:
     for line in sys.stdin.buffer:
-        message = json.loads(line)
-        if "id" in message and "method" in message:
-            answer = _answer(server, definitions(), run, message)
-            print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **answer}), flush=True)
+        if text := reply(server, definitions, run, json.loads(line)):
+            print(text, flush=True)
+
+
+def reply(server: str, definitions: Definitions, run: Run, message: dict[str, Any]) -> str:
+    """Empty for a message that is no request."""
+    if "id" not in message or "method" not in message:
+        return ""
+    answer = _answer(server, definitions(), run, message)
+    return json.dumps({"jsonrpc": "2.0", "id": message["id"], **answer})
 
 
 def _answer(
