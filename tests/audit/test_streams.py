@@ -67,6 +67,20 @@ def test_all_arrives_signed_through_an_outage_and_a_restart_and_verifies(world, 
 
 
 @pytest.mark.slow
+def test_a_stream_that_a_reload_adds_begins_at_the_oldest_record(world, siem):
+    servers = {"one": world.scripted().entry()}
+    world.start(servers)
+    host = world.host()
+    host.call("read", tag="before")
+    world.write_policy(servers, audit={"streams": {"siem": DOCUMENTED["siem"]}})
+    siem.await_text("before")
+    host.call("read", tag=f"after {TOKEN}")
+    siem.await_text("after [redacted]")
+    world.stop()
+    assert list(dict.fromkeys(siem.lines)) == chain.exported(world)
+
+
+@pytest.mark.slow
 def test_when_a_gateway_is_killed_in_mid_delivery_another_repeats_it(world, siem):
     start(world)
     siem.await_text("loaded")

@@ -52,6 +52,20 @@ async def test_news_is_signed_once(world, books, monkeypatch):
     assert verdict(world, status=0)["records"] == 6
 
 
+async def test_reloads_do_not_put_a_checkpoint_off(books, monkeypatch):
+    monkeypatch.setattr(upkeep, "_CHECKPOINT_SECONDS", 0.3)
+    recorder, heard = Recorder(books.trail), []
+    await recorder.commit(call(1))
+    recorder.on_written.append(heard.extend)
+    policy = SimpleNamespace(apps={}, audit_retention=None)
+    async with asyncio.timeout(15):
+        while not heard:
+            with upkeep.attending(recorder, books.database, policy):
+                await asyncio.sleep(0.02)
+    assert heard[0].kind == "checkpoint"
+    await recorder.close()
+
+
 async def test_a_flood_is_summarised_while_it_lasts(books, monkeypatch):
     monkeypatch.setattr(upkeep, "_SWEEP_SECONDS", 0.01)
     recorder, heard, now = Recorder(books.trail), asyncio.Queue(), 0
