@@ -19,6 +19,7 @@ from benchmarks.contenders import FASTMCP, PEERS, Contender, Rig, direct, gatewa
 from benchmarks.load import Round, Target, Work
 from benchmarks.report import Report
 from benchmarks.sandbox import sandbox
+from benchmarks.serving import reload, streams
 from gateway.demo.stage import expect
 from gateway.pipeline.results import DECISION
 from gateway.protocol import revisions
@@ -270,5 +271,7 @@ CASES: dict[str, Callable[[Rig, Report], None]] = {
         sandbox,
         rules,
         guards,
+        streams,
+        reload,
     )
 }

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 
 from gateway import __version__, telemetry
+from gateway.app import heap
 from gateway.app.base import Base, Secrets
 from gateway.app.plan import Plan
 from gateway.app.wiring import Wired, wire
@@ -40,6 +41,7 @@ class Editions:
         if plan.storage != base.storage:
             raise GatewayError("Another database or key takes a restart. Nothing was reloaded.")
         async with AsyncExitStack() as undo:
+            undo.push_async_callback(asyncio.to_thread, heap.take_apart, plan.policy)
             wired = await wire(base, plan, await undo.enter_async_context(AsyncExitStack()))
             if not is_first:
                 fresh = set(_needed(wired)) - set(base.current.services.pools.values())
@@ -90,10 +92,11 @@ class Editions:
                 await self.base.recorder.commit(last)
                 break
             await asyncio.sleep(_RETRY_SECONDS)
-        await wired.stack.aclose()
         if not stopping.is_set():
             self._living.remove(wired)
             self._conceal_arguments()
+            await asyncio.to_thread(heap.take_apart, wired.plan.policy)
+        await wired.stack.aclose()
 
     async def prune(self) -> None:
         def forget(ledger: Ledger) -> None:

@@ -1,15 +1,13 @@
 """Follows the policy's files. One that does not load leaves the last good one serving."""
 
 import asyncio
-import gc
 import math
-import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from gateway import telemetry
 from gateway.app.editions import Editions
+from gateway.app.heap import Heap
 from gateway.app.plan import Marks, Plan, Source
 from gateway.audit.records import Record
 from gateway.errors import GatewayError
@@ -17,8 +15,6 @@ from gateway.upstream.backoff import Backoff
 
 _LOOK_SECONDS = 0.5
 _LONGEST_CAUSE = 10_000
-# A call takes the interpreter's lock dozens of times, and by default would wait 5 ms for each.
-_SWITCH_SECONDS = 0.0002
 
 
 class Reloader:
@@ -26,6 +22,7 @@ class Reloader:
         """Setting `asked` reloads at once, whether or not a file has changed."""
         self._source, self._editions, self._asked = source, editions, asked
         self._base = editions.base
+        self._heap = Heap()
         self._tried = self._base.current.plan.marks
         self._backoff, self._retry_at = Backoff(), math.inf
 
@@ -48,7 +45,7 @@ class Reloader:
         if seen != self._tried:
             self._backoff = Backoff()
         try:
-            with _yielding():
+            with self._heap.growing():
                 plan = await asyncio.to_thread(self._source.read)
             if await self._marks(plan) != plan.marks:
                 self._retry_at = 0
@@ -74,16 +71,3 @@ class Reloader:
             record = Record(kind="policy", detail={"event": "reload_failed", "cause": cause})
             telemetry.warning("reload_failed", id=record.id, serving=version, cause=cause)
             base.recorder.note(record)
-
-
-@contextmanager
-def _yielding() -> Iterator[None]:
-    """For work in a thread that must not stall calls. A collection cannot be interrupted."""
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(_SWITCH_SECONDS)
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-        sys.setswitchinterval(usual)

@@ -1,7 +1,6 @@
 """One serving process, from its first policy to its last call."""
 
 import asyncio
-import gc
 import signal
 import socket
 from collections.abc import Iterator
@@ -83,9 +82,6 @@ async def serve(source: Source, first: Plan, listener: Listener) -> None:
     secrets = Secrets()
     telemetry.start_logging(secrets.redactor)
     async with running(first, secrets) as editions:
-        # What exists by now lasts. A call's own objects are freed by counting, so collect rarely.
-        gc.freeze()
-        gc.set_threshold(20_000)
         policy = first.policy
         telemetry.info("serving", policy=policy.version, apps=[a.url for a in policy.apps.values()])
         reloading = asyncio.create_task(Reloader(source, editions, reload_asked).run())

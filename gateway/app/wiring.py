@@ -139,6 +139,8 @@ async def _pools(
     stack.push_async_callback(lambda: asyncio.gather(*(s.aclose() for s in stacks.values())))
     holds, pools, limit = {}, {}, plan.policy.limits.result_bytes
     for name, server in plan.policy.servers.items():
+        # With hundreds of servers, calls need turns meanwhile.
+        await asyncio.sleep(0)
         credentials, grant = plan.credentials[name], grants.get(name)
         holds[name] = await base.parts.take(
             stacks[name],

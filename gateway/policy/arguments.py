@@ -34,8 +34,10 @@ class ArgumentSchema:
         if schema.get("type") != "object":
             raise ValueError('its `inputSchema` lacks "type": "object"')
         self._root: JSONObject = schema
+        # Shapes do not refer to each other. Without cycles, a reload frees all this by counting.
         self._shapes: dict[tuple[int, ...], _Shape] = {}
-        self._shape = self.shape_of([schema])
+        self._inner: dict[tuple[_Shape, str | None], _Shape] = {}
+        self._shape = self._shape_of([schema])
         self.mirrors = mirrors.declared(schema)
 
     def fault(self, arguments: Any) -> str | None:
@@ -48,14 +50,29 @@ class ArgumentSchema:
             # A message quotes its schema, and the model is not to read the original's text.
             told = next(self._muted.iter_errors(arguments), None)
             return _at(told, told.message) if told else _at(error, "it is not an accepted value")
-        return self._shape.case_variant(arguments)
+        return self._case_variant(self._shape, arguments)
 
-    def shape_of(self, schemas: list[Any]) -> "_Shape":
+    def _case_variant(self, shape: "_Shape", value: JSONObject | list[Any]) -> str | None:
+        """A server whose parser ignores case would read "Path" as `path`, past its schema."""
+        children: Any = value.items() if isinstance(value, dict) else ((None, v) for v in value)
+        for key, child in children:
+            if key is not None and key not in shape.names:
+                if declared := shape.folded.get(fold(key)):
+                    return f"a key differs from the parameter `{declared}` only by case"
+                key = None
+            if isinstance(child, dict | list):
+                if (shape, key) not in self._inner:
+                    self._inner[shape, key] = self._shape_of(shape.below(key))
+                if fault := self._case_variant(self._inner[shape, key], child):
+                    return fault
+        return None
+
+    def _shape_of(self, schemas: list[Any]) -> "_Shape":
         """Shapes are made on demand and shared, since schemas may refer to themselves."""
         found = applying(self._root, schemas)
         key = tuple(sorted(map(id, found)))
         if key not in self._shapes:
-            self._shapes[key] = _Shape(self, found)
+            self._shapes[key] = _Shape(found)
         return self._shapes[key]
 
 
@@ -88,41 +105,23 @@ def _also_applying(root: JSONObject, schema: JSONObject) -> Iterator[Any]:
 
 
 class _Shape:
-    """The property names declared for one place in the arguments.
+    """The property names declared for one place in the arguments."""
 
-    A server whose parser ignores case would read "Path" as `path`, past the schema that checks it.
-    """
-
-    def __init__(self, owner: ArgumentSchema, schemas: list[JSONObject]) -> None:
-        self._owner = owner
+    def __init__(self, schemas: list[JSONObject]) -> None:
         self._schemas = schemas
-        self._names = {name for schema in schemas for name in member(schema, "properties")}
-        self._folded = {fold(name): name for name in self._names}
-        self._inner: dict[str | None, _Shape] = {}
+        self.names = {name for schema in schemas for name in member(schema, "properties")}
+        self.folded = {fold(name): name for name in self.names}
 
-    def case_variant(self, value: JSONObject | list[Any]) -> str | None:
-        children: Any = value.items() if isinstance(value, dict) else ((None, v) for v in value)
-        for key, child in children:
-            if key is not None and key not in self._names:
-                if declared := self._folded.get(fold(key)):
-                    return f"a key differs from the parameter `{declared}` only by case"
-                key = None
-            if isinstance(child, dict | list) and (fault := self._below(key).case_variant(child)):
-                return fault
-        return None
-
-    def _below(self, name: str | None) -> "_Shape":
-        """The shape of a declared property, or with None, of items and undeclared members."""
-        if name not in self._inner:
-            found: list[Any] = []
-            for schema in self._schemas:
-                if name is None:
-                    found.extend(_under(schema, "items", "prefixItems", "additionalProperties"))
-                    found.extend(member(schema, "patternProperties").values())
-                else:
-                    found.append(member(schema, "properties").get(name))
-            self._inner[name] = self._owner.shape_of(found)
-        return self._inner[name]
+    def below(self, name: str | None) -> list[Any]:
+        """The schemas of a declared property, or with None, of items and undeclared members."""
+        found: list[Any] = []
+        for schema in self._schemas:
+            if name is None:
+                found.extend(_under(schema, "items", "prefixItems", "additionalProperties"))
+                found.extend(member(schema, "patternProperties").values())
+            else:
+                found.append(member(schema, "properties").get(name))
+        return found
 
 
 def _under(schema: JSONObject, *keywords: str) -> Iterator[Any]:

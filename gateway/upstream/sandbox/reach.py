@@ -18,7 +18,7 @@ class Reach:
 
     def is_too_wide_for(self, protected: Protected) -> bool:
         """Whether a new policy puts a secret, or another server's writing, within it."""
-        added = _guarded(protected) - _guarded(self.protected)
+        added = _guarded(protected) - _guarded(self.protected) if self._read else ()
         return any(
             new.is_relative_to(path) or path.is_relative_to(new)
             for new in added
