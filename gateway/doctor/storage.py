@@ -102,10 +102,7 @@ def _key(find: Callable[[], Storage]) -> tuple[Status, str]:
     if database is None:
         return _judge_key(storage, None)
     with closing(database):
-        try:
-            is_set_up = database.versions()[0] is not None
-        except GatewayError:
-            return NOT_TRIED
+        is_set_up = database.versions()[0] is not None
         return _judge_key(storage, database if is_set_up else None)
 
 

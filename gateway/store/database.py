@@ -35,9 +35,11 @@ class Database:
         self._backend: Backend = Sqlite(place) if isinstance(place, Path) else _postgres(place)
         self.name = self._backend.name
         try:
-            if migrate:
-                with self._backend.starting():
+            with self._backend.starting():
+                if migrate:
                     self._migrate(create)
+                else:
+                    self.versions()
         except BaseException:
             self.close()
             raise
