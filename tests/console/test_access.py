@@ -93,3 +93,10 @@ def test_the_manuals_roles_open_the_pages_that_it_says(world):
     assert opened("bo", "sre") == ["Approvals", "Your access"]
     assert opened("bo", "security") == [*WATCHING, "Your access"]
     assert opened("ana") == [*WATCHING, "Exposure", "Your access"]
+
+
+def test_a_nul_in_a_link_gets_a_plain_answer(office):
+    """PostgreSQL refuses one in any text, which must not pass for an outage."""
+    person = office.person("admins", "leads")
+    for path in ("/approvals/%00", "/audit/records/%00", "/audit?subject=%00", "/apps/%00"):
+        assert person.open(office.console + path).status_code in (200, 400, 404), path
