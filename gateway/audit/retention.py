@@ -52,15 +52,16 @@ def due(database: Database, keys: Keys, before: str) -> Batch | None:
 
         def rows() -> Iterator[Entry]:
             size = 0
-            for row in connection.execute(query):
+            for row in found:
                 if size > _MOST_CHARACTERS or str(row.time) >= before:
                     return
                 size += len(str(row.body))
                 positions.append(row.position)
                 yield row[:-1]
 
-        for record, hash_ in follow(rows(), last):
-            last = Head(record.seq, max(last.time, record.time), hash_)
+        with connection.execute(query.execution_options(yield_per=10)) as found:
+            for record, hash_ in follow(rows(), last):
+                last = Head(record.seq, max(last.time, record.time), hash_)
     return Batch(positions, Pruning.sign(last, keys)) if positions else None
 
 

@@ -22,7 +22,6 @@ _POOL_SIZE, _POOL_OVERFLOW, _POOL_WAIT_SECONDS = 3, 7, 1
 # A connection that died in the pool fails at once. A slow failure is the database's own.
 _STALE_SECONDS = 1
 
-_READ_COMMITTED = "READ COMMITTED, READ WRITE"
 # `on` only in place of `off`, since the other values ask for no less of this server's disk.
 _DURABLE = "replace(current_setting('synchronous_commit'), 'off', 'on')"
 _TAKE_LOCK = f"; SELECT pg_advisory_xact_lock({LOCK})"
@@ -62,7 +61,7 @@ def _begin(isolation: str, *, lock: str, statement: str, idle: str, sync: str = 
     return f"BEGIN ISOLATION LEVEL {isolation}; SELECT {', '.join(calls)}"
 
 
-_brief = partial(_begin, _READ_COMMITTED, lock="4s", statement="4200ms", idle=_SILENCE)
+_brief = partial(_begin, "READ COMMITTED", lock="4s", statement="4200ms", idle=_SILENCE)
 _OPENINGS = {
     # A query over a large trail is slow, and an export waits for its reader.
     Mode.READ: _Opening(
@@ -71,7 +70,9 @@ _OPENINGS = {
     # Not repeatable read, whose view would date from before the wait for the lock.
     Mode.WRITE: _Opening(_brief() + _TAKE_LOCK, driver.ANSWER_SECONDS),
     Mode.SIDE: _Opening(_brief(sync="'off'"), driver.ANSWER_SECONDS),
-    Mode.MIGRATE: _Opening(_begin(_READ_COMMITTED, lock="10min", statement="0", idle="1min"), None),
+    Mode.MIGRATE: _Opening(
+        _begin("READ COMMITTED", lock="10min", statement="0", idle="1min"), None
+    ),
 }
 
 
@@ -111,13 +112,20 @@ class Postgres:
                 raise
             # Nothing has been done yet, and the pool has dropped all that is as old.
             connection = self._open(mode)
-        with connection:
-            if mode is Mode.MIGRATE:
-                with self._migrating(connection):
-                    yield connection
-            else:
+        with self._leaving_a_standby(), connection:
+            with self._migrating(connection) if mode is Mode.MIGRATE else nullcontext():
                 yield connection
             connection.commit()
+
+    @contextmanager
+    def _leaving_a_standby(self) -> Iterator[None]:
+        """After a failover the pool could otherwise keep, for ever, a server that only reads."""
+        try:
+            yield
+        except DBAPIError as error:
+            if isinstance(error.orig, errors.ReadOnlySqlTransaction):
+                self.close()
+            raise
 
     def _open(self, mode: Mode) -> sql.Connection:
         connection = (self._readers if mode is Mode.READ else self._writers).connect()

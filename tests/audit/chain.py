@@ -1,12 +1,12 @@
 """A small trail of two writers, and ways to tamper with it in the database and in an export."""
 
 import json
-import sqlite3
 from contextlib import closing
 
 from gateway.audit import entries
-from gateway.audit.records import INDEXED, Record, link
+from gateway.audit.records import INDEXED, Record, link, records
 from gateway.cli.books import open_books
+from gateway.store.database import Database
 
 COLUMNS = (*INDEXED, "body", "hash")
 
@@ -32,8 +32,8 @@ def write_eight(world):
 
 
 def execute(world, script):
-    with closing(sqlite3.connect(world.state / "gateway.db")) as connection:
-        connection.executescript(script)
+    for statement in filter(str.strip, script.split(";")):
+        world.sql(statement.replace(":", r"\:"))
 
 
 def exported(world):
@@ -52,10 +52,10 @@ def store(world, lines):
         (*map(json.loads(body).get, INDEXED), body, hash_)
         for body, hash_ in entries.exported(lines)
     ]
-    insert = f"INSERT INTO audit_records ({', '.join(COLUMNS)}) VALUES ({', '.join('?' * 10)})"
-    with closing(sqlite3.connect(world.state / "gateway.db")) as connection, connection:
-        connection.execute("DELETE FROM audit_records")
-        connection.executemany(insert, rows)
+    with closing(Database(world.place)) as database, database.transaction() as connection:
+        connection.execute(records.delete())
+        for row in rows:
+            connection.execute(records.insert(), dict(zip(COLUMNS, row, strict=True)))
 
 
 def rechained(lines):

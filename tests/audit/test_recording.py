@@ -132,7 +132,6 @@ def test_a_refusal_names_its_record(world):
     assert (record["decision"], record["reason"]) == ("deny", refused["reason"])
 
 
-@pytest.mark.sqlite
 def test_secrets_tokens_and_results_are_written_nowhere(world):
     host, password = world.host(), "the-callers-password"
     arguments = {"password": password, "nested": [{"text": f"a {SECRET} b"}], SECRET: 1}
@@ -143,7 +142,8 @@ def test_secrets_tokens_and_results_are_written_nowhere(world):
     forged = host.token[:-4] + "AAAA"
     assert knock(world, forged).status_code == 401
     eventually(lambda: world.audit(kind="auth"))
-    written = b"".join(path.read_bytes() for path in world.state.iterdir()) + world.log().encode()
+    written = world.stored() + world.log().encode()
+    written += b"".join(path.read_bytes() for path in world.state.iterdir() if path.is_file())
     assert b"a [redacted] b" in written
     for secret in (SECRET, password, forged.split(".")[1], forged.split(".")[2][:-4]):
         assert secret.encode() not in written

@@ -1,8 +1,6 @@
 """Pruning leaves the rest verifiable, and nobody without the key can imitate or misuse it."""
 
 import json
-import shutil
-from contextlib import closing
 
 import pytest
 
@@ -11,21 +9,17 @@ from gateway.audit.links import Fault
 from gateway.cli.books import open_books
 from tests.audit import chain
 from tests.audit.chain import call, edited, rechained, verdict
-from tests.support.world import World
-
-pytestmark = pytest.mark.sqlite
 
 
 @pytest.fixture(scope="module")
-def original(tmp_path_factory):
-    with closing(World(tmp_path_factory.mktemp("original"))) as world:
-        chain.write_eight(world)
-        return world
+def original(module_world):
+    chain.write_eight(module_world)
+    return module_world
 
 
 @pytest.fixture(autouse=True)
 def _copied(world, original):
-    shutil.copytree(original.state, world.state)
+    world.copy_data(original)
 
 
 def prune(world, day):
@@ -119,7 +113,7 @@ def test_a_record_that_was_made_to_look_old_is_not_pruned_unnoticed(world):
 def test_pruning_does_not_hide_a_rollback(world, original):
     chain.write(world, call(20))
     kept = keep(world)
-    shutil.copy(original.state / "gateway.db", world.state)
+    world.copy_data(original)
     chain.write(world, call(9), call(10))
     prune(world, 11)
     assert "put back to an earlier copy" in verdict(world, kept)["fault"]

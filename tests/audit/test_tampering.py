@@ -17,8 +17,6 @@ from gateway.cli.books import open_books
 from tests.audit import chain
 from tests.audit.chain import call, edited, picked, rechained, verdict
 
-pytestmark = pytest.mark.sqlite
-
 
 def forged(lines, after):
     """A record of the attacker's own, which follows its predecessor as a real one would."""
@@ -85,12 +83,12 @@ def original(module_world):
     kept.write_text(module_world.run("audit", "checkpoint").stdout)
     key = module_world.run("audit", "key").stdout.strip()
     lines = chain.exported(module_world)
-    return SimpleNamespace(state=module_world.state, lines=lines, key=key, kept=str(kept))
+    return SimpleNamespace(world=module_world, lines=lines, key=key, kept=str(kept))
 
 
 @pytest.fixture
 def copy(world, original):
-    shutil.copytree(original.state, world.state)
+    world.copy_data(original.world)
     return world
 
 
@@ -123,6 +121,8 @@ def test_tampering_with_an_export_is_named(world, original, kind):
     assert (found["ok"], found["seq"], words in found["fault"]) == (False, seq, True), found
 
 
+# Most of this damage is what only SQLite's loose types allow.
+@pytest.mark.sqlite
 @pytest.mark.parametrize("kind", DAMAGE)
 def test_damage_to_the_database_is_named(copy, kind):
     script, words = DAMAGE[kind]
@@ -147,7 +147,7 @@ def test_no_checkpoint_is_signed_for_a_forged_end(copy):
 def test_a_record_after_the_end_is_never_taken_for_signed(copy, original, tmp_path):
     chain.store(copy, forged(original.lines, 8))
     assert "9 (fake) was inserted after" in verdict(copy)["fault"]
-    shutil.rmtree(copy.state)
+    shutil.rmtree(copy.state, ignore_errors=True)
     found = of_export(
         copy, original, forged(original.lines, 8), "--checkpoint", original.kept, status=2
     )
@@ -158,7 +158,7 @@ def test_a_rollback_shows_against_a_kept_checkpoint(copy, original):
     chain.write(copy, call(9))
     kept = copy.folder / "later.json"
     kept.write_text(copy.run("audit", "checkpoint").stdout)
-    shutil.copy(original.state / "gateway.db", copy.state)
+    copy.copy_data(original.world)
     assert verdict(copy, status=0)["through"] == 8
     assert "Record 9 was removed" in verdict(copy, "--checkpoint", str(kept))["fault"]
     chain.write(copy, call(10), call(11))
@@ -170,7 +170,7 @@ def test_a_rollback_under_a_running_writer_shows_by_itself(copy):
     with open_books(copy.storage()) as books:
         books.trail.write([call(9)])
         chain.execute(copy, "DELETE FROM audit_records WHERE id = 'r9'")
-        chain.execute(copy, "REPLACE INTO audit_head SELECT * FROM saved")
+        chain.execute(copy, "DELETE FROM audit_head; INSERT INTO audit_head SELECT * FROM saved")
         books.trail.write([call(10)])
     assert "Record 9 was removed" in verdict(copy)["fault"]
 

@@ -10,7 +10,7 @@ from sqlalchemy.exc import DBAPIError
 from gateway.store.database import Database, StoreError
 from gateway.store.postgres import LOCK
 from tests.store.wire import Wire
-from tests.support.hosts import reason
+from tests.support.hosts import reason, ticket
 from tests.support.world import World, eventually
 
 pytestmark = pytest.mark.slow
@@ -70,6 +70,22 @@ def test_calls_are_refused_in_time_and_the_first_after_the_return_runs(world, ho
     assert len(world.server.requests()) == heard
     assert reason(host.call("read")) is None
     eventually(lambda: host.http.get(f"{world.url}/readyz").status_code == 200)
+
+
+def test_a_database_that_only_reads_refuses_calls_and_spends_no_approval(world):
+    host, name = world.host(), world.place.rpartition("/")[2]
+    held = ticket(host.call("write"))
+    world.run("approvals", "approve", held, "--yes")
+    heard = len(world.server.requests())
+    world.cluster.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+    with down(world.cluster, "stop"):
+        pass
+    refused = [host.call("read"), host.call("run_approved", id=held)]
+    assert [*map(reason, refused)] == ["audit_unavailable"] * 2
+    assert len(world.server.requests()) == heard
+    world.cluster.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
+    eventually(lambda: reason(host.call("read")) is None)
+    assert reason(host.call("run_approved", id=held)) is None
 
 
 def test_a_restart_between_uses_fails_none(cluster, database):

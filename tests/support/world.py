@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -145,6 +146,18 @@ class World:
         with closing(Database(self.place)) as database, database.side_transaction() as connection:
             result = connection.execute(sqlalchemy.text(statement), values)
             return [tuple(row) for row in result] if result.returns_rows else None
+
+    def copy_data(self, original):
+        """Replaces its database and keys with those of a world that is not serving."""
+        if self.cluster:
+            self.cluster.drop(self._database)
+            self._database = self.cluster.create(f"TEMPLATE {original.place.rpartition('/')[2]}")
+            self.env |= {
+                "DATABASE_URL": self._database,
+                "DATABASE_KEY": original.env["DATABASE_KEY"],
+            }
+        else:
+            shutil.copytree(original.state, self.state, dirs_exist_ok=True)
 
     def stored(self):
         """All that a thief of the database would get."""
