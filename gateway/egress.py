@@ -1,9 +1,12 @@
 """The one way out. Every HTTP request that the gateway makes is configured here."""
 
 import asyncio
+import copy
 import errno
 import ipaddress
+import re
 import socket
+import ssl
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -21,6 +24,25 @@ _KEEP_IDLE_SECONDS = 3
 _CLOUD_HOSTS = [ipaddress.ip_network(text) for text in ("168.63.129.16", "192.0.0.0/24")]
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
+# By OpenSSL's X509_V_ERR codes. Any other means that no trusted CA has signed the certificate.
+_ABOUT_THEIR_CERTIFICATE = {
+    (9, 10): "Have its certificate renewed, or set the clock.",
+    (62, 64): "Use a name in the URL that its certificate has.",
+    (26, 66, 67, 68): "Have a certificate issued for a TLS server, with a stronger key or hash.",
+}
+# By words in OpenSSL's reason. The first that fits counts.
+_ABOUT_THE_HANDSHAKE = {
+    "CERTIFICATE_REQUIRED": "It requires a client certificate: set `tls.cert` and `tls.key`.",
+    "CERTIFICATE_EXPIRED": "It says that the client certificate has expired: renew `tls.cert`.",
+    "ALERT.*(CERTIFICATE|UNKNOWN_CA|ACCESS_DENIED|DECRYPT_ERROR)": (
+        "It refuses the client certificate: `tls.cert` must come from a CA that it trusts, and "
+        "hold the chain."
+    ),
+    "HANDSHAKE_FAILURE": "It may require a client certificate: check `tls.cert` and `tls.key`.",
+    "WRONG_VERSION_NUMBER|RECORD_LAYER_FAILURE": "That port does not speak TLS. Check the URL.",
+    "PROTOCOL_VERSION|UNSUPPORTED_PROTOCOL": "Have it offer TLS 1.2 or later.",
+}
+
 
 class TooLarge(Exception):
     pass
@@ -30,6 +52,26 @@ class PrivateAddress(OSError):
     def __init__(self, address: str) -> None:
         message = f"{address} is a private address. To allow it, add it to `private_addresses`"
         super().__init__(errno.EACCES, message)
+
+
+class ProxyOverTls(OSError):
+    """aiohttp would trust a server's CA for such a proxy, and show it the client certificate."""
+
+
+def tls_advice(error: BaseException | None, trust: str) -> str:
+    """A sentence to append, if TLS is why a request failed. `trust` is where a CA is named."""
+    while error is not None:
+        if isinstance(error, ProxyOverTls):
+            return " With `tls`, use an http:// proxy, or add the server to NO_PROXY."
+        if code := getattr(error, "verify_code", None):
+            cures = (cure for codes, cure in _ABOUT_THEIR_CERTIFICATE.items() if code in codes)
+            return " " + next(cures, f"Give its CA in {trust}, and have it send its whole chain.")
+        if isinstance(error, ssl.SSLError):
+            for words, cure in _ABOUT_THE_HANDSHAKE.items():
+                if re.search(words, getattr(error, "reason", None) or ""):
+                    return f" {cure}"
+        error = error.__cause__
+    return ""
 
 
 def new_session(socket_factory: aiohttp.SocketFactoryType | None = None) -> aiohttp.ClientSession:
@@ -47,8 +89,10 @@ def new_session(socket_factory: aiohttp.SocketFactoryType | None = None) -> aioh
 class Target:
     """One URL. Redirects are never followed, so its headers reach no other origin."""
 
-    def __init__(self, session: aiohttp.ClientSession, url: str) -> None:
-        self._session = session
+    def __init__(
+        self, session: aiohttp.ClientSession, url: str, tls: ssl.SSLContext | None = None
+    ) -> None:
+        self._session, self._tls = session, tls
         self._url = URL(url)
         parts = urlsplit(url)
         exempt = proxy_bypass_environment(parts.netloc.rpartition("@")[2])
@@ -60,13 +104,22 @@ class Target:
             url = self._url.join(URL(reference.decode().strip()))
         except ValueError:
             return None
-        return Target(self._session, str(url)) if _origin(url) == _origin(self._url) else None
+        is_within = _origin(url) == _origin(self._url)
+        return Target(self._session, str(url), self._tls) if is_within else None
 
     async def send(
         self, method: str, headers: dict[str, str], body: bytes | None = None
     ) -> aiohttp.ClientResponse:
+        if self._tls and self.proxy and self.proxy.lower().startswith("https:"):
+            raise ProxyOverTls
         return await self._session.request(
-            method, self._url, headers=headers, data=body, proxy=self.proxy, allow_redirects=False
+            method,
+            self._url,
+            headers=headers,
+            data=body,
+            proxy=self.proxy,
+            allow_redirects=False,
+            ssl=self._tls or True,
         )
 
 
@@ -83,6 +136,7 @@ class Web:
                 self._names.add(entry)
         self.session = new_session()
         self._guarded = new_session(self._guarded_socket)
+        self._contexts: dict[tuple[object, ...], ssl.SSLContext | None] = {}
 
     async def __aenter__(self) -> "Web":
         return self
@@ -91,13 +145,24 @@ class Web:
         await self.session.close()
         await self._guarded.close()
 
+    def for_server(self, url: str, tls: ssl.SSLContext | None) -> "Web":
+        """A view that uses the server's CA and certificate on the server's own origin alone.
+
+        Whoever holds that CA, often the server itself, could otherwise pose as the issuer.
+        """
+        web = copy.copy(self)
+        web._contexts = {_origin(URL(url)): tls}
+        return web
+
     async def target(self, url: str, named: Collection[str] = ()) -> Target:
         """For a URL from outside. On the origin of one that the policy `named`, it is trusted."""
-        parsed, trusted = URL(url), Target(self.session, url)
+        parsed = URL(url)
+        tls = self._contexts.get(_origin(parsed))
+        trusted = Target(self.session, url, tls)
         if parsed.raw_host in self._names or _origin(parsed) in (_origin(URL(n)) for n in named):
             return trusted
         if trusted.proxy is None:
-            return Target(self._guarded, url)
+            return Target(self._guarded, url, tls)
         # The proxy makes the connection, so a look-up is all there is to judge by.
         with suppress(socket.gaierror):
             for *_, address in await asyncio.get_running_loop().getaddrinfo(parsed.raw_host, None):

@@ -14,6 +14,8 @@ import struct
 import sys
 from contextlib import suppress
 
+from gateway.app.certificate import Certificate
+
 _SO_ATTACH_FILTER = 26
 # Classic BPF over the TCP header: load the flags, keep SYN and ACK, and drop what is SYN alone.
 _IGNORE_SYN = [
@@ -28,8 +30,10 @@ _HANDSHAKE_SECONDS = 0.05
 
 
 class Listener:
-    def __init__(self, socket_: socket.socket, workers: int) -> None:
-        self.socket, self.workers = socket_, workers
+    def __init__(
+        self, socket_: socket.socket, workers: int, certificate: Certificate | None
+    ) -> None:
+        self.socket, self.workers, self.certificate = socket_, workers, certificate
         # Nothing is ever written. It ends when each process has let go of its copy, or has died.
         self._holders, holding = os.pipe()
         self._holding = os.fdopen(holding, "wb")

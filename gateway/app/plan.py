@@ -58,7 +58,7 @@ class Source:
         """Raises GatewayError or OSError."""
         marks, loaded = self.marks(), self.load()
         secret_files = frozenset(map(Path, loaded.secret_files))
-        marks = {**_marks(secret_files), **marks}
+        marks = {**marks_of(secret_files), **marks}
         return Plan(
             loaded.policy,
             loaded.warnings,
@@ -74,12 +74,12 @@ class Source:
 
     def marks(self, secret_files: Iterable[Path] = ()) -> Marks:
         pins = self.policies.glob("pins/*.json")
-        return _marks(
+        return marks_of(
             [*document.policy_files(self.policies), *pins, self.secrets_file, *secret_files]
         )
 
 
-def _marks(paths: Iterable[Path]) -> Marks:
+def marks_of(paths: Iterable[Path]) -> Marks:
     """Links are followed, since Kubernetes changes a mounted file by swapping a link above it."""
     marks = {}
     for path in paths:

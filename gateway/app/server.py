@@ -17,6 +17,7 @@ from gateway.app.editions import running
 from gateway.app.listener import Listener
 from gateway.app.plan import Plan, Source
 from gateway.app.reloading import Reloader
+from gateway.app.secure import SecureClient
 from gateway.endpoint.clients import IDLE_SECONDS, Client, Clients
 from gateway.endpoint.site import Site
 
@@ -28,9 +29,10 @@ class _Server(uvicorn.Server):
         self._listener = listener
         self._clients = Clients(_MOST_CONNECTIONS)
         self._drain = Drain(site, self._clients, listener.workers)
+        client = partial(SecureClient, listener.certificate) if listener.certificate else Client
         config = uvicorn.Config(
             site,
-            http=cast(type[Client], partial(Client, self._clients)),
+            http=cast(type[Client], partial(client, self._clients)),
             ws="none",
             interface="asgi3",
             lifespan="off",
@@ -52,7 +54,8 @@ class _Server(uvicorn.Server):
         yield
 
     async def main_loop(self) -> None:
-        chores = asyncio.gather(super().main_loop(), self._clients.keep_watch())
+        renewal = [self._listener.certificate.follow()] if self._listener.certificate else []
+        chores = asyncio.gather(super().main_loop(), self._clients.keep_watch(), *renewal)
         try:
             await self._drain.is_asked.wait()
             self.server_state.lame_duck = True

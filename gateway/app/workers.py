@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import signal
-import socket
 import threading
 import time
 from collections.abc import Callable
@@ -14,6 +13,7 @@ import uvloop
 
 from gateway import telemetry
 from gateway.app import server
+from gateway.app.certificate import LOOK_SECONDS
 from gateway.app.listener import Listener
 from gateway.app.plan import Plan, Source
 from gateway.errors import GatewayError
@@ -24,15 +24,14 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _CANNOT_START = 2
 
 
-def serve(source: Source, first: Plan, socket_: socket.socket, count: int) -> None:
-    listener = Listener(socket_, count)
-    if count == 1:
+def serve(source: Source, first: Plan, listener: Listener) -> None:
+    if listener.workers == 1:
         uvloop.run(server.serve(source, first, listener))
         return
     # Whatever is wrong with the database or the key is said once.
     first.storage.open()[0].close()
     telemetry.start_logging(Redactor(first.secrets))
-    _Supervisor(source, listener).run(first, count)
+    _Supervisor(source, listener).run(first, listener.workers)
 
 
 class _Supervisor:
@@ -50,7 +49,10 @@ class _Supervisor:
             self._start(lambda: first)
         backoff, has_failed = Backoff(), False
         while self._workers:
-            wait([worker.sentinel for worker in self._workers])
+            wait([worker.sentinel for worker in self._workers], LOOK_SECONDS)
+            if certificate := self._listener.certificate:
+                # A new worker inherits the last good one, whatever the files hold by then.
+                certificate.look()
             for ended in [worker for worker in self._workers if not worker.is_alive()]:
                 self._workers.remove(ended)
                 has_failed = ended.exitcode != 0

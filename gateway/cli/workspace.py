@@ -20,11 +20,14 @@ class Workspace:
     policies: Path
     state: State
     no_sandbox: bool = False
+    # The gateway's certificate and key. Every command that starts a server hides them from it.
+    tls_files: tuple[str, ...] = ()
 
     @classmethod
     def current(cls) -> "Workspace":
         no_sandbox = click.get_current_context().meta.get("gateway.no_sandbox", False)
-        return cls(_folder("policies"), State(_folder("state")), no_sandbox)
+        tls_files = filter(None, map(os.environ.get, ("GATEWAY_TLS_CERT", "GATEWAY_TLS_KEY")))
+        return cls(_folder("policies"), State(_folder("state")), no_sandbox, tuple(tls_files))
 
     def load(self, *, with_pins: bool = True, tolerant: bool = False) -> loader.Loaded:
         return loader.load(
@@ -34,6 +37,7 @@ class Workspace:
             state=self.state.folder,
             no_sandbox=self.no_sandbox,
             tolerant=tolerant,
+            own_files=self.tls_files,
         )
 
     def storage(self) -> "Storage":

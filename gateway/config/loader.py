@@ -1,7 +1,7 @@
 """Loads a policy. It either passes every check, or raises with every problem in it."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,7 +21,13 @@ from gateway.config import (
 )
 from gateway.config import document as documents
 from gateway.config.apps import AppCompiler
-from gateway.config.credentials import Credentials, check_launch, check_shared_secrets, resolve
+from gateway.config.credentials import (
+    Credentials,
+    check_launch,
+    check_shared_keys,
+    check_shared_secrets,
+    resolve,
+)
 from gateway.config.problems import KeyPath, PolicyError, Problem, Report
 from gateway.config.protection import Protected
 from gateway.config.settings import Settings
@@ -55,6 +61,7 @@ class Loaded:
             )
             for name in names
         }
+        check_shared_keys(found, report)
         if report.problems:
             raise PolicyError(report.problems)
         return found
@@ -108,6 +115,7 @@ def load(
     state: Path | None = None,
     no_sandbox: bool = False,
     tolerant: bool = False,
+    own_files: Collection[str] = (),
 ) -> Loaded:
     """Without pins, apps offer nothing and only what `pin` and `token` rely on is checked.
 
@@ -130,7 +138,7 @@ def load(
     database.check(document)
     compiled_auth = auth.compile_auth(document)
     auth.check_audiences(document, apps.values())
-    protected = Protected.of(folder, state, document.secret_files)
+    protected = Protected.of(folder, state, [*document.secret_files, *own_files])
     protected = grants.with_servers(protected, settings.servers, variables)
     grants.check(document, protected, variables)
     oauth.check(document)
@@ -143,6 +151,7 @@ def load(
         own.update(references.secret_references(settings.metrics.secret or ""))
         own.update(streams.secret_references(settings.audit.streams))
         own.update(database.secret_references(settings))
+        own.update(f"${{file:{Path(file).absolute()}}}" for file in own_files)
         check_shared_secrets(compiled.values(), own, report)
         forbidden.check_apps(document, apps.values())
     if with_pins and with_tests:

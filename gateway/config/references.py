@@ -25,6 +25,10 @@ class BadReference(GatewayError):
     pass
 
 
+class NotText(BadReference):
+    pass
+
+
 def _references(text: str) -> Iterator[re.Match[str]]:
     for match in _REFERENCE.finditer(text):
         if match["malformed"]:
@@ -68,7 +72,7 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
         if match["malformed"]:
             raise BadReference(_MALFORMED)
         if match["file"]:
-            return _read(match["file"])
+            return read_file(match["file"])
         if match["name"]:
             return _look_up(match["name"], match["default"], variables)
         return "${"
@@ -86,14 +90,14 @@ def _look_up(name: str, default: str | None, variables: Mapping[str, str]) -> st
     return value
 
 
-def _read(path: str) -> str:
+def read_file(path: str) -> str:
     try:
         with Path(path).open(encoding="utf-8-sig") as file:
             text = file.read(_LARGEST_FILE + 1)
     except OSError as error:
         raise BadReference(f"The file {path} cannot be read: {error.strerror}.") from None
     except ValueError:
-        raise BadReference(f"The file {path} is not text. Save it as UTF-8.") from None
+        raise NotText(f"The file {path} is not text. Save it as UTF-8.") from None
     if len(text) > _LARGEST_FILE:
         raise BadReference(f"The file {path} is larger than 1 MiB.")
     return text.rstrip("\n")

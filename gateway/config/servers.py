@@ -33,6 +33,7 @@ def compile_server(
         settings.headers,
         compile_grants(settings.sandbox, no_sandbox),
         oauth=compile_oauth(settings.oauth),
+        tls=settings.tls.model_dump(exclude_none=True),
     )
     return Server(
         name=name,

@@ -37,7 +37,7 @@ from gateway.reasons import Reason
 DEFAULT_PUBLIC_URL = "http://127.0.0.1:8080"
 
 # These stay unexpanded until a server is started, so that `check` never resolves a secret.
-LAUNCH_KEYS = frozenset({"command", "args", "cwd", "env", "url", "headers"})
+LAUNCH_KEYS = frozenset({"command", "args", "cwd", "env", "url", "headers", "tls"})
 # So do these, wherever they stand.
 SECRET_KEYS = frozenset(
     {"secret", "client_secret", "private_key", "public_key", "slack", "webhook"}
@@ -168,6 +168,12 @@ class OAuthSettings(Section):
     parameters: dict[str, Scalar] = key({}, "Added to the request that asks for access.")
 
 
+class TlsSettings(Section):
+    ca: str | None = key(None, "The only CAs that are trusted for it, as PEM or a reference.")
+    cert: str | None = key(None, "The client certificate that it alone is shown, and its chain.")
+    key: str | None = key(None, "That certificate's private key, as a reference.")
+
+
 class ServerSettings(Section):
     command: str | None = key(None, "The program that serves over stdio.")
     args: list[Scalar] = key([], "Its arguments.")
@@ -177,6 +183,7 @@ class ServerSettings(Section):
     url: str | None = key(None, "The endpoint that serves over HTTP.")
     headers: dict[str, Scalar] = key({}, "Sent with each request to it.")
     oauth: OAuthSettings | None = key(None, "How the gateway gets tokens for it.")
+    tls: TlsSettings = key({}, "A private CA and a client certificate for it.")
     labels: list[str] = key(..., "What it touches: private, untrusted, egress or your own words.")
     read_only: list[str] = key([], "Tools that run without approval. Any other is a write.")
     tools: dict[str, ToolSettings] = key({}, "Settings by the server's own tool name.")

@@ -44,7 +44,8 @@ async def fetch(
             async with await target.send("GET" if body is None else "POST", sent, body) as response:
                 content = await egress.read_body(response, limit)
     except aiohttp.ClientConnectorError as error:
-        raise Unreachable(f"{error.host} cannot be reached: {error.os_error}") from None
+        advice = egress.tls_advice(error, "the bundle that SSL_CERT_FILE names")
+        raise Unreachable(f"{error.host} cannot be reached: {error.os_error}{advice}") from None
     except (egress.PrivateAddress, ValueError) as error:
         raise Unreachable(f"A URL cannot be used: {error}") from None
     except (aiohttp.ClientError, OSError, egress.TooLarge) as error:

@@ -73,6 +73,8 @@ class Launch:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     sandbox: Grants | Waiver = field(default_factory=Grants)
     oauth: OAuth | None = None
+    # Those of `ca`, `cert` and `key` that are given.
+    tls: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def waiver(self) -> Waiver | None:

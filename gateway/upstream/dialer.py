@@ -97,6 +97,17 @@ class Dialer:
         except RpcError as error:
             said = self.redactor.text(error.message)
             raise NotSent(f"It refused the handshake: {said}") from None
+        except NoAnswer as error:
+            if not self._may_want_certificate(error):
+                raise
+            cure = "If it requires a client certificate, check `tls.cert` and `tls.key`."
+            raise NoAnswer(f"{error} {cure}") from None
+
+    def _may_want_certificate(self, error: NoAnswer) -> bool:
+        """Not every server says so with an alert: nginx answers 400, and others just hang up."""
+        is_https = (self._launch.url or "").lower().startswith("https:")
+        is_vague = error.status == 400 if isinstance(error, BadStatus) else type(error) is NoAnswer
+        return is_https and is_vague and "`tls" not in str(error)
 
     async def _dial_stdio(self) -> Connection:
         if not self._skips_probe:
@@ -118,7 +129,7 @@ class Dialer:
         return channel
 
     async def _dial_http(self) -> Connection:
-        target = egress.Target(self._http, self._launch.url or "")
+        target = egress.Target(self._http, self._launch.url or "", self._credentials.tls)
         if self._credential is not None:
             target = ProtectedTarget(target, self._credential)
             await self._credential.access_token()

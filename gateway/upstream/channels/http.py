@@ -17,6 +17,7 @@ from gateway.upstream.failures import (
 )
 
 EVENT_STREAM = "text/event-stream"
+_TRUST = "`tls.ca`"
 # These come from in front of a tool. A 400, a 302 or a 5xx may come from a tool that has acted.
 _TURNED_AWAY = (301, 307, 308, 401, 403, 404, 405, 406, 407, 413, 415, 421, 429)
 
@@ -28,13 +29,14 @@ def classified(limit: int) -> Iterator[None]:
         yield
     except aiohttp.ClientConnectorError as error:
         cause = getattr(error, "certificate_error", None) or error.os_error
-        raise NotSent(f"It cannot be reached: {cause}") from None
+        raise NotSent(f"It cannot be reached: {cause}{egress.tls_advice(error, _TRUST)}") from None
     except aiohttp.ClientHttpProxyError as error:
         raise NotSent(f"The proxy answered with HTTP status {error.status}.") from None
     except (egress.TooLarge, EventTooLarge):
         raise AnswerTooLarge(limit) from None
     except (aiohttp.ClientError, OSError) as error:
-        raise NoAnswer(f"The connection failed: {type(error).__name__}.") from None
+        advice = egress.tls_advice(error, _TRUST)
+        raise NoAnswer(f"The connection failed: {type(error).__name__}.{advice}") from None
 
 
 def failure_of(status: int) -> UpstreamError:

@@ -141,7 +141,7 @@ async def probe(web: egress.Web, url: str, own_headers: Mapping[str, str]) -> Ch
     headers = {"Content-Type": "application/json"}
     headers["Accept"] = f"application/json, {EVENT_STREAM}"
     body = jsontext.encode(jsonrpc.request(0, "tools/list", {}))
-    target = egress.Target(web.session, url)
+    target = await web.target(url, [url])
     try:
         with classified(0):
             async with (

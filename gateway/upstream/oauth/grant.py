@@ -42,7 +42,8 @@ class Grant:
         assert credentials.launch.oauth is not None
         self.server, self.means, self.secrets = server, means, credentials.secrets
         self.launch, self.oauth = credentials.launch, credentials.launch.oauth
-        self.discovery = Discovery(means.web, credentials.launch)
+        web = means.web.for_server(self.launch.url or "", credentials.tls)
+        self.discovery = Discovery(web, credentials.launch)
         self.configured_client = None
         if self.oauth.client_id is not None:
             signer = _signer(server, self.oauth.private_key) if self.oauth.private_key else None
