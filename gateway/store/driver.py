@@ -16,6 +16,8 @@ ANSWER_SECONDS = 4.5
 # The URL may set each of these otherwise. A peer that has vanished is noticed in four seconds.
 _DEFAULTS = {
     "application_name": "portcullis",
+    # Or libpq would take PGPASSWORD, which is not redacted and may be meant for a server.
+    "password": "",
     "connect_timeout": "3",
     "keepalives_idle": "2",
     "keepalives_interval": "1",

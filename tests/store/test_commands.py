@@ -77,6 +77,12 @@ def test_each_mistake_is_explained_without_the_password(world, cluster):
         assert words in said and password not in said
 
 
+def test_no_password_is_taken_from_the_environment(world, cluster):
+    world.env["DATABASE_URL"] = world.place.replace(f":{cluster.password}", "")
+    world.env["PGPASSWORD"] = cluster.password
+    assert "no password supplied" in world.run("token", "list", status=2).stderr
+
+
 def test_a_reader_sets_no_empty_database_up(postgres_world):
     assert "No gateway has used" in postgres_world.run("token", "list", status=2).stderr
     assert b"CREATE TABLE" not in postgres_world.stored()
