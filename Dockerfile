@@ -41,8 +41,12 @@ ENV PATH=/opt/gateway/bin:$PATH \
 USER 10001:10001
 VOLUME /var/lib/gateway
 EXPOSE 8080
+# The probe stays on loopback, which no certificate names, and sends no secret.
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s CMD ["python", "-IS", "-c", \
-    "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8080); c.request('GET', '/readyz'); raise SystemExit(c.getresponse().status != 200)"]
+    "import http.client as h, os, ssl; \
+    c = h.HTTPSConnection('127.0.0.1', 8080, context=ssl._create_unverified_context()) \
+    if os.environ.get('GATEWAY_TLS_CERT') else h.HTTPConnection('127.0.0.1', 8080); \
+    c.request('GET', '/readyz'); raise SystemExit(c.getresponse().status != 200)"]
 # Processes that a stdio server leaves behind pass to PID 1, which must reap them.
 ENTRYPOINT ["tini", "--", "gateway"]
 CMD ["serve", "--host", "0.0.0.0"]
