@@ -14,7 +14,7 @@ from gateway.app.plan import Plan
 from gateway.audit import upkeep
 from gateway.audit.recorder import Recorder
 from gateway.audit.trail import Trail
-from gateway.exposure import store as exposure
+from gateway.pipeline import charging
 from gateway.pipeline.context import Standing
 from gateway.pipeline.limits import Limits
 from gateway.redaction import Redactor
@@ -68,7 +68,7 @@ class Base:
         stack.callback(self.database.close)
         stack.push_async_callback(self._deliver_last)
         trail = Trail(self.database, self.keys, secrets.redactor, first.policy.version)
-        self.recorder = Recorder(trail, exposure.admit)
+        self.recorder = Recorder(trail, charging.gate)
         stack.push_async_callback(self.recorder.close)
         self.http = egress.new_session()
         stack.push_async_callback(self.http.close)

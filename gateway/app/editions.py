@@ -16,6 +16,7 @@ from gateway.endpoint.site import Site
 from gateway.errors import GatewayError
 from gateway.exposure import store as exposure
 from gateway.protocol.jsontext import JSONObject
+from gateway.rates import store as rates
 from gateway.store.database import StoreError
 from gateway.upstream.pool import Pool
 
@@ -101,6 +102,7 @@ class Editions:
     async def prune(self) -> None:
         def forget(ledger: Ledger) -> None:
             exposure.prune(ledger.connection, self.base.current.plan.policy.longest_window)
+            rates.prune(ledger.connection)
 
         while True:
             with suppress(StoreError):

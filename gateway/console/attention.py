@@ -32,6 +32,11 @@ def _audit(facts: Facts) -> Iterator[Item]:
         yield Item("bad", "The audit trail cannot be written", advice)
 
 
+def _policy(facts: Facts) -> Iterator[Item]:
+    if fault := facts.services.standing.reload_fault:
+        yield Item("bad", "The policy's files do not load, so the last good one is served", fault)
+
+
 def _servers(facts: Facts) -> Iterator[Item]:
     for name, pool in facts.services.pools.items():
         if fault := pool.health.fault:
@@ -71,7 +76,14 @@ def _sandboxes(facts: Facts) -> Iterator[Item]:
         yield Item("warn", f"{counted(len(names), 'server')} without a sandbox", advice)
 
 
-_CHECKS: list[Callable[[Facts], Iterator[Item]]] = [_audit, _servers, _drift, _tickets, _sandboxes]
+_CHECKS: list[Callable[[Facts], Iterator[Item]]] = [
+    _policy,
+    _audit,
+    _servers,
+    _drift,
+    _tickets,
+    _sandboxes,
+]
 
 
 def items(facts: Facts) -> list[Item]:

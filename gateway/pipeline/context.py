@@ -26,6 +26,7 @@ from gateway.policy.decision import Decision
 from gateway.policy.snapshot import App, Offer, Policy
 from gateway.protocol.catalog import Kind
 from gateway.protocol.jsontext import JSONObject
+from gateway.rates.windows import Bill
 from gateway.replicas.peers import Peers
 from gateway.scanning.budget import Budget
 from gateway.scanning.guard import Guard
@@ -182,6 +183,9 @@ class Call:
     # A ticket's id, and what a modern host said when it was asked to approve that.
     callers_answer: tuple[str, str] | None = None
     has_waited: bool = False
+    # The sealed `requestState` that it answers, once that has opened.
+    answered_state: str | None = None
+    bill: Bill | None = None
     is_charged: bool = False
     entry: Entry | None = None
     # Access tokens that the connection has borne, and what the guard has found in its messages.

@@ -38,7 +38,7 @@ def resume(services: Services, call: Call) -> None:
                 jsonrpc.INVALID_PARAMS, "`requestState` has expired. Make the call afresh."
             )
         call.callers_answer = ticket, _action(member(call.params, "inputResponses"))
-        call.params = without(call.params, questions.ROUND_PARAMS)
+        call.params, call.answered_state = without(call.params, questions.ROUND_PARAMS), state
 
 
 async def attend(services: Services, call: Call, ticket: Ticket, pending: Refusal) -> JSONObject:

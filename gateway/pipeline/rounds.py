@@ -28,7 +28,7 @@ def resume(services: Services, call: Call) -> None:
         call.holder, round_ = handles.unseal(services, str(sealed), *_binding(call))
     except BrokenSeal:
         raise RpcError(jsonrpc.INVALID_PARAMS, "`requestState` is not of this request.") from None
-    call.resumes = Round(*round_)
+    call.resumes, call.answered_state = Round(*round_), sealed
     if call.resumes.expires < time.time():
         raise RpcError(jsonrpc.INVALID_PARAMS, "`requestState` has expired. Make the call afresh.")
 

@@ -1,6 +1,6 @@
 """`search_tools` and `call_tool`, which an app with `search` serves in place of its list."""
 
-from gateway.pipeline import guarding, lists, refusals
+from gateway.pipeline import charging, guarding, lists, refusals
 from gateway.pipeline.context import Call, Services
 from gateway.policy import own_tools
 from gateway.policy.arguments import ArgumentSchema
@@ -47,7 +47,7 @@ async def search(services: Services, call: Call) -> JSONObject:
     try:
         guarding.check_arguments(call)
         arguments, host = _arguments(call), call.host
-        services.limits.charge(host.app, host.caller, None)
+        await charging.charge(services, call)
         # The decision that makes a list, so what is held for drift is not found either.
         offers = lists.served(services, host, Kind.TOOL, host.app.offers[Kind.TOOL])
         tools = {o.definition["name"]: o.definition for o in offers if own_tools.is_for_models(o)}

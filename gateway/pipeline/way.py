@@ -4,12 +4,11 @@ import asyncio
 import time
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
-from gateway import canonical
 from gateway.exposure.store import Exposed
 from gateway.pipeline import (
     approval,
+    charging,
     deciders,
     forwarding,
     guarding,
@@ -21,12 +20,13 @@ from gateway.pipeline import (
     spans,
     touches,
 )
-from gateway.pipeline.context import Call, Host, Services, StartOver
+from gateway.pipeline.context import Call, Services, StartOver
 from gateway.policy.decision import decide
 from gateway.policy.verdicts import Verdict
 from gateway.protocol import mirrors
 from gateway.protocol.catalog import Kind
 from gateway.protocol.jsontext import JSONObject
+from gateway.rates.windows import Full
 from gateway.reasons import Reason, Refusal
 from gateway.store.database import StoreError
 from gateway.upstream.failures import NoAnswer, NotSent, SignInRequired, Stale
@@ -39,17 +39,7 @@ _MOST_PASSES = 5
 
 async def run(services: Services, call: Call) -> JSONObject:
     """Returns a result or raises RpcError. Any other failure, whatever it is, is a refusal."""
-    retry = partial(_retry_key, call.host, call.method, call.name, call.arguments)
-    if isinstance(state := call.params.get("requestState"), str):
-        call.is_charged = services.limits.redeem(retry(state))
-    result = await spans.traced(services, call, _run(services, call))
-    if result.get("resultType") == "input_required":
-        services.limits.invite(retry(result["requestState"]))
-    return result
-
-
-def _retry_key(host: Host, *request: Any) -> str:
-    return canonical.digest([host.caller.key, host.app.name, *request])
+    return await spans.traced(services, call, _run(services, call))
 
 
 async def _run(services: Services, call: Call) -> JSONObject:
@@ -84,7 +74,7 @@ async def admit(services: Services, call: Call) -> None:
 
 async def _admit(services: Services, call: Call) -> None:
     _decide(services, call)
-    await _charge(services, call)
+    call.bill = charging.bill_of(services, call)
     await _commit(services, call)
 
 
@@ -96,10 +86,10 @@ async def _attempt(services: Services, call: Call) -> JSONObject:
         await touches.recall(services, call)
         must_ask = _decide(services, call)
     rounds.resume(services, call)
-    await _charge(services, call)
     has_ticket = call.names_ticket or (call.resumes is not None and call.resumes.ticket)
     if (must_ask or has_ticket) and (reply := await _approve(services, call)) is not None:
         return reply
+    call.bill = charging.bill_of(services, call)
     started = time.monotonic()
     try:
         with services.limits.slot(services.policy.servers[call.target.server]):
@@ -112,6 +102,7 @@ async def _attempt(services: Services, call: Call) -> JSONObject:
 
 
 async def _approve(services: Services, call: Call) -> JSONObject | None:
+    await _charge_before_approval(services, call)
     try:
         return await approval.require(services, call)
     finally:
@@ -145,11 +136,9 @@ def _decide(services: Services, call: Call) -> bool:
     return False
 
 
-async def _charge(services: Services, call: Call) -> None:
-    """A call counts once, however many passes, rounds and polls it takes."""
+async def _charge_before_approval(services: Services, call: Call) -> None:
     try:
-        if not (call.is_charged or call.task_handle):
-            services.limits.charge(call.host.app, call.host.caller, call.target)
+        await charging.charge(services, call)
     except Refusal:
         # It counted when it was held, and its approval could expire before there is room again.
         must_ask = call.decision is not None and call.decision.verdict is Verdict.ASK
@@ -214,13 +203,15 @@ async def _commit(services: Services, call: Call) -> None:
     call.is_recorded = True
     try:
         if call.ticket is None and call.grant is None:
-            await services.recorder.commit(record, entry)
+            await services.recorder.commit(record, (call.bill, entry))
         else:
             await approval.spend(services, call, record, entry)
     except Exception as error:
         call.is_recorded = False
         if isinstance(error, Exposed):
-            call.exposure = error.exposure
+            call.exposure, call.is_charged = error.exposure, True
             raise StartOver from None
+        if isinstance(error, Full) and call.bill:
+            raise charging.refusal(services, call.bill, error) from None
         raise
-    call.is_sent = True
+    call.is_sent = call.is_charged = True

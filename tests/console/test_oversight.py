@@ -109,3 +109,14 @@ def test_explain_decides_a_call_without_making_it(office, auditor, form, answer)
     said = text_of(press(auditor, page, "/explain", **{"tool": "read", **form}))
     assert re.search(answer, said)
     assert len(office.servers["one"].requests()) == heard
+
+
+def test_the_overview_says_why_the_files_do_not_load(office, auditor):
+    (broken := office.world.policies / "more.yaml").write_text("<b>servers</b>: {}")
+    try:
+        page = eventually(lambda: "do not load" in (p := auditor.open(office.console)).text and p)
+    finally:
+        broken.unlink()
+    assert "more.yaml:1" in page.text
+    assert "<b>" not in page.text
+    eventually(lambda: "do not load" not in auditor.open(office.console).text)
