@@ -22,6 +22,10 @@ def holders(loaded: Loaded) -> Iterator[tuple[str, Resolve]]:
         return loaded.credentials([name])[name].secrets
 
     yield from ((f"servers.{name}", partial(of_server, name)) for name in loaded.policy.servers)
+    keyed = [name for name, server in loaded.policy.servers.items() if "key" in server.launch.tls]
+    if len(keyed) > 1:
+        # Only together do they show that two hold the same key.
+        yield "tls", lambda: [s for one in loaded.credentials(keyed).values() for s in one.secrets]
     yield "auth", lambda: list(loaded.auth_secrets().values.values())
     yield "notify", lambda: [t for sink in loaded.sinks() for t in (sink.url, sink.secret) if t]
     yield "audit", lambda: [text for stream in loaded.audit_streams() for text in stream.secrets]

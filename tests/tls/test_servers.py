@@ -3,6 +3,7 @@
 import json
 import re
 import ssl
+import subprocess
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import yaml
 
 from tests.app.test_workers import logged
 from tests.support.certificates import authority, mount
-from tests.support.hosts import LEGACY, said
+from tests.support.hosts import LEGACY, reason, said
 from tests.support.world import eventually
 from tests.test_egress import relay
 from tests.tls.test_serving import refusal
@@ -194,10 +195,11 @@ def test_a_proxy_is_never_shown_the_certificate(world, server):
         assert tunnels[0].startswith(b"CONNECT")
 
 
-def test_oauth_uses_them_on_the_servers_origin_alone(world):
-    def port(peer):
-        return int(peer.origin.rpartition(":")[2])
+def port(peer):
+    return int(peer.origin.rpartition(":")[2])
 
+
+def test_oauth_uses_them_on_the_servers_origin_alone(world):
     with (
         closing(Authority()) as issuer,
         closing(Protected(issuer)) as server,
@@ -255,3 +257,21 @@ def test_a_ca_can_be_shared_and_a_copied_key_cannot(world, server):
         world.run("check")
         write(own, CLIENTS.issue("reissued", private=own.private))
         assert "`a` and `b` have the same key" in refusal(world, status=1)
+        assert "have the same key" in world.run("doctor", status=1).stdout
+
+
+@pytest.mark.slow
+def test_the_manuals_bundle_lets_a_webhook_be_reached(world):
+    (world.folder / "company-ca.pem").write_text(CA.cert)
+    script = re.search(r"```sh\n(cat .*?)```", PAGE, re.DOTALL)[1] + "printenv SSL_CERT_FILE"
+    bundle = subprocess.check_output(["sh", "-ec", script], cwd=world.folder, text=True).strip()
+    with (
+        closing(Authority()) as receiver,
+        front(world, port(receiver), demand=ssl.CERT_OPTIONAL) as (origin, met),
+    ):
+        world.env |= {"SSL_CERT_FILE": bundle, "HOOK": f"{origin}/hook"}
+        notify = [{"slack": "${HOOK}", "events": ["approval"]}]
+        world.start({"one": world.scripted().entry()}, notify=notify)
+        assert reason(world.host().call("write")) == "approval_pending"
+        eventually(lambda: receiver.asked("hook"))
+        assert met == {(None, None)}

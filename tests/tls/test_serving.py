@@ -1,7 +1,9 @@
 """`serve --tls-cert`: what it speaks, what it refuses, and how it follows a renewal."""
 
+import random
 import socket
 import ssl
+from contextlib import suppress
 from pathlib import Path
 
 import httpx2
@@ -168,3 +170,39 @@ def test_a_handshake_that_stalls_is_ended_like_any_slow_client(world):
         stalled.sendall(b"\x16\x03\x01\x02\x00\x01")
         assert stalled.recv(99) == b""
     assert "Traceback" not in world.log()
+
+
+def test_records_may_arrive_in_any_pieces_and_damage_ends_only_that_connection(world):
+    world.serve(*options(prepare(world, {})))
+    chance = random.Random(8)
+
+    def answer(*, is_damaged):
+        incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        tls = CA.trusted().wrap_bio(incoming, outgoing, server_hostname="localhost")
+
+        def send(data):
+            while data:
+                data = data[wire.send(data[: chance.randint(1, 40)]) :]
+
+        def through(step):
+            while True:
+                with suppress(ssl.SSLWantReadError):
+                    return step()
+                send(outgoing.read())
+                if not incoming.write(wire.recv(65536)):
+                    incoming.write_eof()
+
+        with socket.create_connection(("127.0.0.1", world.port), 20) as wire:
+            wire.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            through(tls.do_handshake)
+            tls.write(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            data = bytearray(outgoing.read())
+            data[-chance.randint(1, 40)] ^= is_damaged
+            send(data)
+            return through(tls.read)
+
+    for _ in range(10):
+        with pytest.raises(ssl.SSLError, match="BAD_RECORD_MAC"):
+            answer(is_damaged=True)
+        assert answer(is_damaged=False).startswith(b"HTTP/1.1 200")
+    assert '"level":"error"' not in world.log()
