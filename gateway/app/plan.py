@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from gateway.config import document
 from gateway.config.auth import AuthSecrets
 from gateway.config.credentials import Credentials
 from gateway.config.loader import Loaded
 from gateway.config.notify import Sink
 from gateway.config.problems import Problem
 from gateway.config.streams import Stream
+from gateway.config.yamlfile import policy_files
 from gateway.policy.snapshot import Policy
 from gateway.storage import Storage
 
@@ -74,9 +74,7 @@ class Source:
 
     def marks(self, secret_files: Iterable[Path] = ()) -> Marks:
         pins = self.policies.glob("pins/*.json")
-        return marks_of(
-            [*document.policy_files(self.policies), *pins, self.secrets_file, *secret_files]
-        )
+        return marks_of([*policy_files(self.policies), *pins, self.secrets_file, *secret_files])
 
 
 def marks_of(paths: Iterable[Path]) -> Marks:

@@ -13,7 +13,7 @@ from gateway.audit.trail import Ledger
 from gateway.cli.books import Books, open_books, operator, typed_text
 from gateway.cli.common import confirm, folder_options, json_option, print_json, print_table, say
 from gateway.cli.workspace import Workspace
-from gateway.config import values
+from gateway.config import quantities
 from gateway.errors import Finding
 from gateway.policy.callers import Caller
 from gateway.telemetry import timestamp
@@ -25,7 +25,7 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 
 def _grant_length(text: str) -> float:
     with suppress(ValueError):
-        if 0 < (length := values.seconds(text)) <= standing.LONGEST_SECONDS:
+        if 0 < (length := quantities.seconds(text)) <= standing.LONGEST_SECONDS:
             return length
     raise click.BadParameter("Write a duration of up to 7d, such as 30m or 8h.")
 

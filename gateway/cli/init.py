@@ -6,9 +6,9 @@ import click
 
 from gateway.cli.common import FOLDERS, folder_options, no_sandbox_option, say
 from gateway.cli.workspace import Workspace
-from gateway.config.document import policy_files
 from gateway.config.protection import Protected
 from gateway.config.settings import editor_schema
+from gateway.config.yamlfile import policy_files
 from gateway.errors import GatewayError
 from gateway.onboarding import entries, hostfile, proposing
 from gateway.onboarding.draft import Draft

@@ -6,7 +6,7 @@ from gateway.audit.records import Record
 from gateway.cli.books import open_books, operator, printable_name
 from gateway.cli.common import folder_options, json_option, print_json, print_table, require_known
 from gateway.cli.workspace import Workspace
-from gateway.config.values import seconds
+from gateway.config.quantities import seconds
 from gateway.errors import Finding
 from gateway.identity import logins, tokens
 from gateway.policy.callers import OWN_ISSUER, Caller

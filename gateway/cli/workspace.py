@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 import click
 
 from gateway.cli.common import FOLDERS
-from gateway.config import database, loader
+from gateway.config import database
 from gateway.state import State
 
 if TYPE_CHECKING:
+    from gateway.config.loader import Loaded
     from gateway.storage import Storage
 
 
@@ -29,7 +30,10 @@ class Workspace:
         tls_files = filter(None, map(os.environ.get, ("GATEWAY_TLS_CERT", "GATEWAY_TLS_KEY")))
         return cls(_folder("policies"), State(_folder("state")), no_sandbox, tuple(tls_files))
 
-    def load(self, *, with_pins: bool = True, tolerant: bool = False) -> loader.Loaded:
+    def load(self, *, with_pins: bool = True, tolerant: bool = False) -> "Loaded":
+        # Imported late, since commands that only read the database need none of it.
+        from gateway.config import loader
+
         return loader.load(
             self.policies,
             self.state.variables(),

@@ -5,15 +5,20 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from gateway.config import references
-from gateway.config.document import Document, policy_files
 from gateway.config.problems import Place, PolicyError, Problem, Report
-from gateway.config.settings import DATABASE_KEYS, Settings
-from gateway.config.yamlfile import LARGEST_FILE, YamlFile
+from gateway.config.yamlfile import LARGEST_FILE, YamlFile, policy_files
 from gateway.errors import GatewayError
 
+# `find` runs in every command that opens the database, and needs none of the policy's model.
+if TYPE_CHECKING:
+    from gateway.config.document import Document
+    from gateway.config.settings import Settings
+
+DATABASE_KEYS = ("database", "database_key")
 _MAKE_ONE = "Make one with `openssl rand -hex 32`."
 _BLANK = "Write a reference here, or remove the key."
 _URL_FORM = "Write postgresql://USER:PASSWORD@HOST:PORT/NAME"
@@ -45,7 +50,7 @@ class Shared:
         return (self.url, self.key, *passwords, *map(unquote, passwords))
 
 
-def check(document: Document) -> None:
+def check(document: "Document") -> None:
     # Elsewhere an empty key reads as absent. Here a template that came out blank would mean SQLite.
     blank = [
         key
@@ -61,7 +66,7 @@ def check(document: Document) -> None:
             document.report.add((key,), message)
 
 
-def secret_references(settings: Settings) -> set[str]:
+def secret_references(settings: "Settings") -> set[str]:
     texts = (settings.database or "", settings.database_key or "")
     return {reference for text in texts for reference in references.secret_references(text)}
 

@@ -10,10 +10,11 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from gateway.config import references
+from gateway.config.database import DATABASE_KEYS
 from gateway.config.problems import KeyPath, Place, PolicyError, Problem, Report
-from gateway.config.settings import DATABASE_KEYS, LAUNCH_KEYS, SECRET_KEYS, Section, Settings
+from gateway.config.settings import LAUNCH_KEYS, SECRET_KEYS, Section, Settings
 from gateway.config.spelling import Names
-from gateway.config.yamlfile import YamlFile, is_test_argument
+from gateway.config.yamlfile import YamlFile, is_test_argument, policy_files
 from gateway.errors import GatewayError, nearest
 
 # Mappings whose entries may come from different files.
@@ -63,11 +64,6 @@ class Document:
     @cached_property
     def _servers(self) -> Names:
         return Names(self.settings.servers)
-
-
-def policy_files(folder: Path) -> list[Path]:
-    found = (*folder.glob("*.yaml"), *folder.glob("*.yml"))
-    return sorted(path for path in found if not path.name.startswith("."))
 
 
 def read(folder: Path, variables: Mapping[str, str]) -> Document:

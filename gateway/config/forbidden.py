@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from gateway.config.document import Document
 from gateway.config.problems import KeyPath
+from gateway.config.quantities import seconds
 from gateway.config.settings import ForbidSettings, Settings
 from gateway.config.spelling import Names
-from gateway.config.values import seconds
 from gateway.policy import reach
 from gateway.policy.combinations import ForbiddenSet
 from gateway.policy.snapshot import App

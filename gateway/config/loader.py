@@ -31,6 +31,7 @@ from gateway.config.credentials import (
 from gateway.config.problems import KeyPath, PolicyError, Problem, Report
 from gateway.config.protection import Protected
 from gateway.config.settings import Settings
+from gateway.config.yamlfile import policy_files
 from gateway.policy.snapshot import Limits, Offer, Pin, Policy
 
 
@@ -201,6 +202,6 @@ def _read_pin(folder: Path, name: str, report: Report) -> Pin | None:
 def _version(folder: Path, names: Iterable[str]) -> str:
     pins = (pinfile.path_of(folder, name) for name in sorted(names))
     digest = hashlib.sha256()
-    for path in (*documents.policy_files(folder), *filter(Path.is_file, pins)):
+    for path in (*policy_files(folder), *filter(Path.is_file, pins)):
         digest.update(hashlib.sha256(path.read_bytes()).digest())
     return digest.hexdigest()[:16]

@@ -42,8 +42,6 @@ LAUNCH_KEYS = frozenset({"command", "args", "cwd", "env", "url", "headers", "tls
 SECRET_KEYS = frozenset(
     {"secret", "client_secret", "private_key", "public_key", "slack", "webhook"}
 )
-# And these, at the top level.
-DATABASE_KEYS = ("database", "database_key")
 
 
 class Section(BaseModel):

@@ -2,16 +2,16 @@
 
 import ipaddress
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Annotated, Any
 from urllib.parse import SplitResult, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, PlainValidator, WithJsonSchema
 
+from gateway.config.quantities import quantity, seconds
 from gateway.policy.snapshot import Rate
 from gateway.protocol.mirrors import HTTP_TOKEN
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _RUN_BY_BROWSERS = {"javascript", "vbscript", "data", "blob", "file", "about", "ftp", "ws", "wss"}
 _PERIODS = {
     **dict.fromkeys(("s", "sec", "second"), 1),
@@ -20,17 +20,6 @@ _PERIODS = {
     **dict.fromkeys(("d", "day"), 86400),
 }
 _BYTES = {"B": 1, "KB": 10**3, "MB": 10**6, "KiB": 2**10, "MiB": 2**20}
-
-
-def _quantity(value: Any, units: Mapping[str, float], example: str) -> float:
-    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([A-Za-z]+)", str(value).strip())
-    if not match or match[2] not in units or not float(match[1]):
-        raise ValueError(f"Write a positive number and one of {', '.join(units)}, as in {example}.")
-    return float(match[1]) * units[match[2]]
-
-
-def seconds(value: Any) -> float:
-    return _quantity(value, _SECONDS, "`30s`")
 
 
 def _pause(value: Any) -> float:
@@ -46,7 +35,7 @@ def _rate(value: Any) -> Rate:
 
 
 def _size(value: Any) -> int:
-    return int(_quantity(value, _BYTES, "`4MiB`"))
+    return int(quantity(value, _BYTES, "`4MiB`"))
 
 
 def _ports(value: Any) -> tuple[int, ...] | bool:

@@ -128,6 +128,11 @@ class YamlFile:
             yield event
 
 
+def policy_files(folder: Path) -> list[Path]:
+    found = (*folder.glob("*.yaml"), *folder.glob("*.yml"))
+    return sorted(path for path in found if not path.name.startswith("."))
+
+
 def _content(path: Path) -> bytes:
     if path.stat().st_size > LARGEST_FILE:
         raise _Unreadable(1, "The file is larger than 8 MiB. Split it.")
