@@ -80,7 +80,7 @@ class Keys:
     def __init__(self, secret: bytes, former: Sequence[tuple[bytes, float]] = ()) -> None:
         # Counts the changes that `reload` has found.
         self.edition = 0
-        self._keeper: Keeper | None = None
+        self.keeper: Keeper | None = None
         self._reading = threading.Lock()
         self._text = b""
         self._seals_from = 0.0
@@ -112,17 +112,17 @@ class Keys:
     @classmethod
     def kept_by(cls, keeper: Keeper) -> "Keys":
         keys = cls(bytes(_SECRET_BYTES))
-        keys._keeper = keeper
+        keys.keeper = keeper
         keys.reload()
         return keys
 
     def reload(self) -> bool:
         """Whether the ring has changed since it was last read. It may wait for the database."""
-        assert self._keeper is not None
+        assert self.keeper is not None
         with self._reading:
-            if (text := self._keeper.read()) and text == self._text:
+            if (text := self.keeper.read()) and text == self._text:
                 return False
-            ring = _decode(text, self._keeper)
+            ring = _decode(text, self.keeper)
             self._seals_from = ring.seals_from
             former = [(bytes.fromhex(each.secret), each.tokens_until) for each in ring.former]
             self._use(bytes.fromhex(ring.secret), former)
@@ -132,7 +132,7 @@ class Keys:
 
     def rotate(self, tokens_until: float, connection: "Connection") -> None:
         """Tokens that any earlier secret signed stop verifying by `tokens_until`."""
-        keeper = self._keeper
+        keeper = self.keeper
         assert keeper is not None
 
         def rotated(text: bytes) -> bytes:

@@ -1,6 +1,6 @@
 """Where the gateway keeps what it must remember, and the keys that go with it."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 from gateway.config.database import Shared
@@ -47,6 +47,18 @@ class Storage:
                 self.state.replace(self.state.database_note, f"{database.name}\n")
             on_failure.pop_all()
         return database, keys
+
+    def take_over(self, database: Database, keys: Keys) -> None:
+        """A running process goes on with this password and secret, if they open its database."""
+        another = GatewayError("Another database takes a restart. Nothing was reloaded.")
+        if self.shared is None:
+            raise another
+        with closing(Database(self.shared.url, create=False)) as fresh:
+            its_keys = Keys.kept_by(SharedRing(fresh, self.shared.key))
+            if (fresh.name, its_keys.audit_head) != (database.name, keys.audit_head):
+                raise another
+            database.swap_connections(fresh)
+        keys.keeper = SharedRing(database, self.shared.key)
 
     def require_same_kind(self) -> None:
         state = self.state

@@ -13,7 +13,6 @@ from gateway.audit import upkeep
 from gateway.audit.records import Record
 from gateway.audit.trail import Ledger
 from gateway.endpoint.site import Site
-from gateway.errors import GatewayError
 from gateway.exposure import store as exposure
 from gateway.protocol.jsontext import JSONObject
 from gateway.rates import store as rates
@@ -40,7 +39,9 @@ class Editions:
         """Either all of it is served from now on, or this raises and nothing has changed."""
         base, is_first = self.base, not self._living
         if plan.storage != base.storage:
-            raise GatewayError("Another database or key takes a restart. Nothing was reloaded.")
+            # First and for good, since the old password may work no longer.
+            await asyncio.to_thread(plan.storage.take_over, base.database, base.keys)
+            base.storage = plan.storage
         async with AsyncExitStack() as undo:
             undo.push_async_callback(asyncio.to_thread, heap.take_apart, plan.policy)
             wired = await wire(base, plan, await undo.enter_async_context(AsyncExitStack()))

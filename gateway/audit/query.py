@@ -1,7 +1,7 @@
 """What can be asked of the trail, and whether a record answers it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
@@ -44,6 +44,11 @@ class Query:
     call: str | None = None
     # Each of its words must occur somewhere, in any case, whole or as part of a longer one.
     text: str | None = None
+
+    def as_recorded(self) -> dict[str, str | bool]:
+        """What is searched for may be an argument, of an app that keeps only hashes."""
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        return given | {"text": True} if "text" in given else given
 
     @cached_property
     def needles(self) -> list[str]:

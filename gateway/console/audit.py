@@ -56,9 +56,9 @@ async def _page(view: View, filters: Mapping[str, str]) -> reading.Page:
     if before is not None and not (before.isdecimal() and len(before) < 19):
         raise Refusal(400, _UNUSABLE, "Use the page's own links to go further back.")
     database, position = view.services.database, int(before) if before else None
-    page = await threads.run(reading.page, database, _query(filters), position)
+    page = await threads.run(reading.page, database, query := _query(filters), position)
     if filters:
-        await _disclose(view, "search", filters=filters)
+        await _disclose(view, "search", filters=query.as_recorded())
     return page
 
 
@@ -104,7 +104,7 @@ async def export(view: View) -> Response:
     if ending not in download.MEDIA_TYPES:
         raise Refusal(400, "Nothing was exported", "Use one of the page's own buttons.")
     query = _query(filters)
-    await _disclose(view, "export", format=ending, filters=filters)
+    await _disclose(view, "export", format=ending, filters=query.as_recorded())
     name = f"audit-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.{ending}"
     headers = {**LOOK.headers, "Content-Disposition": f'attachment; filename="{name}"'}
     chunks = download.chunks(view.services.database, query, ending)

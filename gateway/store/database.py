@@ -76,6 +76,10 @@ class Database:
         """For reading. It sees one moment, and holds no writer up."""
         return self._connection(Mode.READ)
 
+    def swap_connections(self, other: "Database") -> None:
+        """With another way into the same database. What is under way ends as it began."""
+        self._backend, other._backend = other._backend, self._backend
+
     def close(self) -> None:
         self._backend.close()
 

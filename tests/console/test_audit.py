@@ -59,7 +59,7 @@ def test_a_search_is_recorded_and_leads_to_the_whole_record(office, auditor, cal
     assert [json.loads(whole)] == office.world.audit(id=id_)
     assert "<img" not in page.text and "\u202e" not in page.text
     detail = {"event": "search", "by": f"user:corp/{auditor.user}"}
-    detail["filters"] = {"text": "NEEDLE", "kind": "call"}
+    detail["filters"] = {"text": True, "kind": "call"}
     assert office.world.audit(subject=auditor.user, detail=detail)
 
 

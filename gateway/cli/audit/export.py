@@ -1,7 +1,6 @@
 import sys
 from collections.abc import Iterable
 from contextlib import closing, nullcontext
-from dataclasses import asdict
 from io import BufferedWriter, RawIOBase
 from pathlib import Path
 from typing import cast
@@ -61,10 +60,7 @@ def _print(lines: Iterable[str], line_end: str) -> None:
 
 def _record(books: Books, form: str, query: Query) -> None:
     """A read-only copy or a full disk is when an export is needed most, so it goes ahead."""
-    given = {name: value for name, value in asdict(query).items() if value is not None}
-    # What is searched for may be an argument, of an app that keeps only hashes.
-    given |= {"text": True} if "text" in given else {}
     try:
-        books.disclose("export", format=form, filters=given)
+        books.disclose("export", format=form, filters=query.as_recorded())
     except StoreError:
         click.echo("This export is not recorded: the database cannot be written.", err=True)
