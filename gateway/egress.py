@@ -20,6 +20,7 @@ from gateway import __version__
 # Shorter than the five seconds after which Node and uvicorn drop an idle connection. A request
 # sent on a connection that is just being dropped could never be known not to have run.
 _KEEP_IDLE_SECONDS = 3
+_CONNECT_SECONDS = 5
 # Clouds serve a machine its own secrets here, and Python may call these addresses global.
 _CLOUD_HOSTS = [ipaddress.ip_network(text) for text in ("168.63.129.16", "192.0.0.0/24")]
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
@@ -81,7 +82,7 @@ def new_session(socket_factory: aiohttp.SocketFactoryType | None = None) -> aioh
             limit=0, keepalive_timeout=_KEEP_IDLE_SECONDS, socket_factory=socket_factory
         ),
         cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(total=None),
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
         headers={"User-Agent": f"mcp-portcullis/{__version__}"},
     )
 

@@ -39,7 +39,9 @@ class Reloader:
                 await self._reload(seen)
 
     async def _marks(self, plan: Plan) -> Marks:
-        return await asyncio.to_thread(self._source.marks, plan.secret_files)
+        with suppress(OSError):
+            return await asyncio.to_thread(self._source.marks, plan.secret_files)
+        return {}
 
     async def _reload(self, seen: Marks) -> None:
         if seen != self._tried:

@@ -20,14 +20,13 @@ from gateway.app.reloading import Reloader
 from gateway.app.secure import SecureClient
 from gateway.endpoint.clients import IDLE_SECONDS, Client, Clients
 from gateway.endpoint.site import Site
-
-_MOST_CONNECTIONS = 16_000
+from gateway.upstream.capacity import raise_descriptor_limit
 
 
 class _Server(uvicorn.Server):
     def __init__(self, site: Site, listener: Listener) -> None:
         self._listener = listener
-        self._clients = Clients(_MOST_CONNECTIONS)
+        self._clients = Clients(site.room.capacity.connections)
         self._drain = Drain(site, self._clients, listener.workers)
         client = partial(SecureClient, listener.certificate) if listener.certificate else Client
         config = uvicorn.Config(
@@ -82,6 +81,7 @@ class _Server(uvicorn.Server):
 async def serve(source: Source, first: Plan, listener: Listener) -> None:
     reload_asked = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload_asked.set)
+    raise_descriptor_limit()
     secrets = Secrets()
     telemetry.start_logging(secrets.redactor)
     async with running(first, secrets) as editions:

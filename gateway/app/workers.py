@@ -1,5 +1,6 @@
 """`--workers`: several serving processes on one socket. To each other they are replicas."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -96,6 +97,8 @@ class _Supervisor:
         except (GatewayError, OSError) as error:
             telemetry.warning("worker_cannot_start", cause=str(error))
             raise SystemExit(_CANNOT_START) from None
+        finally:
+            logging.shutdown()
 
     def _end_with_supervisor(self) -> None:
         os.read(self._lifeline, 1)

@@ -74,6 +74,10 @@ class Recorder:
         self._failed_at = 0.0
         self._timer: asyncio.TimerHandle | None = None
 
+    @property
+    def backlog(self) -> int:
+        return len(self._queue)
+
     def commit(self, record: Record, condition: Any = None) -> asyncio.Future[None]:
         """Done once the record is on disk. Fails with StoreError, or as the gate refuses it."""
         durable: asyncio.Future[None] = self._loop.create_future()

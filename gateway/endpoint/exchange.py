@@ -31,11 +31,11 @@ _STREAM_HEADERS = [
 class HttpError(Exception):
     """Ends the request with this status, and a JSON-RPC error that says why."""
 
-    def __init__(self, status: int, message: str, headers: Headers = ()) -> None:
+    def __init__(self, status: int, message: str, headers: Headers = (), **members: Any) -> None:
         super().__init__(message)
         self.status = status
         self.headers = headers
-        self.error = RpcError(jsonrpc.INVALID_REQUEST, message)
+        self.error = RpcError(jsonrpc.INVALID_REQUEST, message, **members)
 
 
 class Exchange(ABC):
@@ -48,12 +48,14 @@ class Exchange(ABC):
         self.can_stream = "text/event-stream" in accept
         self.wants_json = "application/json" in accept or "/*" in accept
         self.is_over = False
+        self.bytes_per_message = 0
 
     def admit(self, caller: str) -> None:  # noqa: B027 - a relayed one has no connection here
         """Says that its token is good."""
 
     @abstractmethod
-    async def body(self, limit: int) -> bytes: ...
+    async def body(self, limit: int, make_room: Callable[[int], None]) -> bytes:
+        """`make_room` hears each size that the body is about to reach, and may raise."""
 
     @abstractmethod
     def watch(self, on_gone: Callable[[], object] = lambda: None) -> None:
@@ -68,6 +70,9 @@ class Exchange(ABC):
 
     @abstractmethod
     async def finish(self, status: int, body: Any = None, headers: Headers = ()) -> None: ...
+
+    async def fail(self, id_: jsonrpc.RequestId | None, error: HttpError) -> None:
+        await self.finish(error.status, jsonrpc.response(id_, error.error), error.headers)
 
 
 class HttpExchange(Exchange):
@@ -93,18 +98,19 @@ class HttpExchange(Exchange):
     def admit(self, caller: str) -> None:
         self._client.admit(caller)
 
-    async def body(self, limit: int) -> bytes:
-        declared = self.headers.get("content-length", "0")
-        size = int(declared) if declared.isdecimal() and int(declared) > limit else 0
-        chunks = []
-        while size <= limit:
+    async def body(self, limit: int, make_room: Callable[[int], None]) -> bytes:
+        declared = int(self.headers.get("content-length", "").lstrip("0") or 0)
+        chunks: list[bytes] = []
+        size, is_whole = 0, False
+        while (expected := max(size, declared)) <= limit:
+            make_room(expected)
+            if is_whole:
+                return b"".join(chunks)
             event = await self._receive()
             if event["type"] != "http.request":
                 raise HttpError(400, "The request was cut short.")
             chunks.append(event["body"])
-            size += len(event["body"])
-            if size <= limit and not event["more_body"]:
-                return b"".join(chunks)
+            size, is_whole = size + len(event["body"]), not event["more_body"]
         raise HttpError(413, f"The request is larger than `limits.request`, {limit:,} bytes.")
 
     def watch(self, on_gone: Callable[[], object] = lambda: None) -> None:

@@ -54,7 +54,8 @@ class Relayed(Exchange):
         self._peers, self._key, self._body = peers, key, body
         self._on_gone: Callable[[], object] = lambda: None
 
-    async def body(self, limit: int) -> bytes:
+    async def body(self, limit: int, make_room: Callable[[int], None]) -> bytes:
+        make_room(len(self._body))
         return self._body.encode()
 
     def watch(self, on_gone: Callable[[], object] = lambda: None) -> None:

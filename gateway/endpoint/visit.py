@@ -49,4 +49,5 @@ class Visit:
             conversation or None,
             lambda: exchange.is_over,
             exchange.headers.get("traceparent"),
+            exchange.bytes_per_message,
         )

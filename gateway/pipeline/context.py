@@ -114,6 +114,7 @@ class Host:
     is_gone: Callable[[], bool] = lambda: False
     # The HTTP header, unchecked.
     traceparent: str | None = None
+    request_bytes: int = 0
 
     @property
     def scope(self) -> Scope:

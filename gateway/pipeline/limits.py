@@ -1,13 +1,15 @@
 """Caps on what may run or wait at once. They count within this process."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from gateway.policy.callers import Caller
 from gateway.policy.snapshot import Policy, Rate, Server
 from gateway.reasons import Reason, Refusal
+from gateway.upstream.capacity import SMALL_BODY, Capacity
+from gateway.upstream.shares import Shares
 
 _MOST_SEARCHES = 16
 
@@ -24,17 +26,36 @@ class Limits:
         # Windows that the database has found full, by key and rate, and until when.
         self.full_until: dict[tuple[str, Rate], float] = {}
         self._running: Counter[tuple[str, str]] = Counter()
+        self._callers_at: defaultdict[str, Shares] = defaultdict(Shares)
+        self._calls, self._bodies = Shares(), Shares()
 
     def adopt(self, policy: Policy) -> None:
         """What has been counted stays, so a reload lifts no limit that the policy keeps."""
         self._most_waiting = policy.limits.pending_approvals
+        self.capacity = Capacity.given(policy.limits.request_bytes)
 
-    def slot(self, server: Server) -> AbstractContextManager[None]:
-        busy = "The server is busy with other calls"
-        return self._one_of(("server", server.name), server.max_concurrent, busy)
+    @contextmanager
+    def slot(self, server: Server, caller: Caller, size: int) -> Iterator[None]:
+        """No caller gets all of a server, and no server, stuck or not, all of the gateway."""
+        room, taken = self.capacity, []
+        wanted = [
+            (self._callers_at[server.name], caller.key, server.max_concurrent, 1),
+            (self._calls, server.name, room.requests * 3 // 4, 1),
+        ]
+        if size > SMALL_BODY:
+            wanted.append((self._bodies, server.name, room.body_bytes * 3 // 4, size))
+        try:
+            for shares, party, most, amount in wanted:
+                if not shares.take(party, most, amount):
+                    raise limited("The server is busy with other calls", 1)
+                taken.append((shares, party, amount))
+            yield
+        finally:
+            for shares, party, amount in taken:
+                shares.give_back(party, amount)
 
     def running_at(self, server: str) -> int:
-        return self._running["server", server]
+        return self._callers_at[server].total
 
     def waiting(self, caller: Caller) -> AbstractContextManager[None]:
         """A call that waits on a ticket polls the database that every other call needs."""

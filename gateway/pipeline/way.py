@@ -91,8 +91,9 @@ async def _attempt(services: Services, call: Call) -> JSONObject:
         return reply
     call.bill = charging.bill_of(services, call)
     started = time.monotonic()
+    host, server = call.host, services.policy.servers[call.target.server]
     try:
-        with services.limits.slot(services.policy.servers[call.target.server]):
+        with services.limits.slot(server, host.caller, host.request_bytes):
             result = await _send(services, call)
     except BaseException as error:
         outcomes.settle(services, call, error, started)
@@ -154,9 +155,10 @@ async def _send(services: Services, call: Call) -> JSONObject:
         return {"contents": offer.definition["contents"]}
     pool = services.pool_of(call)
     try:
-        async with asyncio.timeout(offer.timeout) as deadline, call.host.lease(pool) as instance:
+        deadline = asyncio.timeout(offer.timeout)
+        services.deadlines.add(deadline)
+        async with deadline, call.host.lease(pool) as instance:
             call.holder = "" if instance.connection.is_stateless else pool.id
-            services.deadlines.add(deadline)
             await _check_pin(call, instance)
             check_round = partial(_check_round, services, call, instance)
             call.tokens = instance.tokens
@@ -168,6 +170,7 @@ async def _send(services: Services, call: Call) -> JSONObject:
     except TimeoutError:
         if call.is_recorded and not call.is_sent:
             raise StoreError("The audit record was not committed in time.") from None
+        pool.suspect(call.host.caller)
         failure = NoAnswer if call.is_sent else NotSent
         raise failure(f"It gave no answer within {offer.timeout:g}s.") from None
 

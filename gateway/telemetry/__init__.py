@@ -13,6 +13,7 @@ from typing import Any
 
 from gateway.protocol import jsontext
 from gateway.redaction import Redactor
+from gateway.telemetry.outlet import Outlet
 from gateway.text import escape_invisible
 
 _logger = logging.getLogger("gateway")
@@ -75,7 +76,7 @@ class _JsonLines(logging.Formatter):
 
 
 def start_logging(redactor: Redactor) -> None:
-    handler = logging.StreamHandler(sys.stderr)
+    handler = Outlet(sys.stderr.fileno())
     handler.setFormatter(_JsonLines(redactor))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)

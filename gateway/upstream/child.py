@@ -12,6 +12,7 @@ from typing import Any
 
 from gateway.config.credentials import Credentials
 from gateway.policy.snapshot import Launch, Waiver
+from gateway.upstream.capacity import restore_descriptor_limit
 from gateway.upstream.failures import NotSent
 from gateway.upstream.sandbox.cell import Cell, new_home
 from gateway.upstream.sandbox.plan import Plan
@@ -98,7 +99,11 @@ class Child:
         self, protocol: asyncio.SubprocessProtocol, command: list[str], **options: Any
     ) -> None:
         self.transport, _ = await asyncio.get_running_loop().subprocess_exec(
-            lambda: protocol, *command, start_new_session=True, **options
+            lambda: protocol,
+            *command,
+            start_new_session=True,
+            preexec_fn=restore_descriptor_limit,
+            **options,
         )
 
     @property

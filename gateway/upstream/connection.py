@@ -14,6 +14,7 @@ from gateway.protocol.catalog import Kind
 from gateway.protocol.jsonrpc import Notification, Request, RequestId, RpcError
 from gateway.protocol.jsontext import JSONObject, member
 from gateway.upstream.channels.base import Channel
+from gateway.upstream.failures import UpstreamError, is_outage
 
 Notify = Callable[[str, JSONObject], None]
 
@@ -97,6 +98,16 @@ class Connection(ABC):
     async def describe(self) -> JSONObject:
         """The server's `capabilities`, `serverInfo` and `instructions`, as fresh as can be."""
         return self.description
+
+    async def answers(self) -> bool:
+        """Whether the server is there. Any reply will do, and so will a refusal of the token."""
+        try:
+            await self.ask("ping" if self.parks_calls else "server/discover", {})
+        except UpstreamError as error:
+            return not is_outage(error)
+        except RpcError:
+            pass
+        return True
 
     def offers(self, capability: str) -> bool:
         return capability in member(self.description, "capabilities")

@@ -60,3 +60,10 @@ class BadStatus(NoAnswer):
 class AnswerTooLarge(NoAnswer):
     def __init__(self, limit: int) -> None:
         super().__init__(f"Its answer is larger than `limits.result`, {limit:,} bytes.")
+
+
+def is_outage(error: UpstreamError) -> bool:
+    """Whether a server that is down would fail like this."""
+    if isinstance(error, BadStatus):
+        return error.status >= 500
+    return not isinstance(error, Stale | NoCredential | Rejected | AnswerTooLarge)

@@ -11,6 +11,7 @@ from gateway.pins import changes
 from gateway.pins.holds import ServerHolds
 from gateway.protocol.catalog import Catalog, Kind
 from gateway.protocol.jsonrpc import RpcError
+from gateway.upstream.breaker import SILENT_SECONDS, Breaker
 from gateway.upstream.connection import Connection
 from gateway.upstream.dialer import Dialer
 from gateway.upstream.failures import NoAnswer, NotSent, SignInRequired, Stale, UpstreamError
@@ -18,6 +19,8 @@ from gateway.upstream.survey import survey, survey_apart
 
 # However often a server announces changes, it is asked no more often than this unless called.
 _CALM_SECONDS = 0.25
+# A process may have much to load. A server at a URL that takes longer than this to answer hangs.
+_SLOW_START_SECONDS = 5
 
 # A caller, and for a legacy server, what their host can answer.
 Owner = tuple[str, bytes]
@@ -32,8 +35,12 @@ class Instance:
         self.holds = holds
         self.owner: Owner | None = None
         self.leases = 0
-        self.last_used = time.monotonic()
+        self.last_used = self._born = time.monotonic()
         self.has_started = False
+        # Whether a call has waited for its start, and whether the start before it hung.
+        self.was_awaited = self.follows_hang = False
+        self.breaker = Breaker(self._answers)
+        self.on_start: Callable[[], None] = lambda: None
         # Why it ended, if nobody asked it to.
         self.fault: str | None = None
         self.resource_uris: Collection[str] = ()
@@ -67,6 +74,40 @@ class Instance:
         is_awaited = self.has_started and time.monotonic() < self.connection.wanted_until
         return is_awaited or not self.is_idle
 
+    @property
+    def is_slow_to_start(self) -> bool:
+        patience = min(_SLOW_START_SECONDS, self._server.start_timeout * 0.9)
+        return not self.has_started and time.monotonic() > self._born + patience
+
+    async def admit(self) -> None:
+        """As `ready`, but a call does not wait for a server that is known to fail."""
+        if not self._settled.is_set():
+            self.was_awaited = True
+            if self.follows_hang:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(self._born + SILENT_SECONDS - time.monotonic()):
+                        await self._settled.wait()
+            hangs = self.follows_hang or (self._server.launch.url and self.is_slow_to_start)
+            if hangs and not self._settled.is_set():
+                self.breaker.open()
+        await self.breaker.admit()
+        await self.ready()
+
+    def suspect(self) -> None:
+        if self._failure is None:
+            self.breaker.suspect()
+
+    async def _answers(self) -> bool:
+        if self.has_started:
+            return await self.connection.answers()
+        if not self._server.launch.url:
+            return False
+        # The server may be back, and never answer what it was sent while it was away.
+        is_back = Kind.TOOL in (await survey_apart(self._dialer, Kind.TOOL)).entries
+        if is_back and not self.has_started:
+            self.stop(Stale("Its start hung, and a new one does not."))
+        return is_back
+
     async def ready(self) -> None:
         await self._settled.wait()
         if self._failure is not None:
@@ -95,6 +136,7 @@ class Instance:
         if self._failure is None:
             self._failure = why
             self._settled.set()
+            self.breaker.close()
             self.drifted = self.holds.forget(self)
             self._on_end(self)
 
@@ -109,6 +151,8 @@ class Instance:
             self.doubt(set(Kind) - {Kind.TOOL})
             self.has_started = True
             self._settled.set()
+            self.breaker.close()
+            self.on_start()
             await self._watch()
         except SignInRequired as demand:
             self._cause = demand

@@ -7,8 +7,9 @@ that the caller uses, and the spare is made for the kind that came last.
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import NamedTuple
 
 from gateway.pins.holds import ServerHolds
@@ -16,9 +17,11 @@ from gateway.policy.callers import Caller
 from gateway.protocol import questions
 from gateway.protocol.jsontext import JSONObject, encode
 from gateway.upstream.backoff import Backoff
+from gateway.upstream.breaker import Strikes
 from gateway.upstream.dialer import Dialer
-from gateway.upstream.failures import NotSent, Stale, UpstreamError
+from gateway.upstream.failures import NoAnswer, NotSent, Stale, UpstreamError, is_outage
 from gateway.upstream.instance import Instance, Owner
+from gateway.upstream.shares import may_take
 
 # How long a server that a reload has replaced may go on for its questions and tasks.
 _LINGER_SECONDS = 900
@@ -46,6 +49,8 @@ class Pool:
         self._lives: set[asyncio.Task[None]] = set()
         self._restart: asyncio.TimerHandle | None = None
         self._backoff = Backoff()
+        # A start depends on its credential and on what it declares, and a crash on its caller.
+        self._failed_starts, self._hung_starts, self._crashes = Strikes(), Strikes(), Strikes()
         self._is_closed = False
         self._fault: str | None = None
 
@@ -73,14 +78,33 @@ class Pool:
         self, caller: Caller, presented: str, capabilities: JSONObject
     ) -> AsyncIterator[Instance]:
         """Keeps the caller's instance from being reaped while a request is on its way."""
+        if self._crashes.is_paused(caller.key):
+            raise NotSent("It has crashed in each of this caller's last calls.")
         instance = await self._instance_for(caller, presented, capabilities)
         instance.leases += 1
         try:
-            await instance.ready()
+            await instance.admit()
             yield instance
+        except UpstreamError as error:
+            if instance.has_started and is_outage(error):
+                instance.suspect()
+                if instance.fault and isinstance(error, NoAnswer) and not self.server.launch.url:
+                    self._crashes.add(caller.key)
+            raise
+        else:
+            instance.breaker.close()
+            self._crashes.clear(caller.key)
         finally:
             instance.leases -= 1
             instance.last_used = time.monotonic()
+
+    def suspect(self, caller: Caller) -> None:
+        """Says that a call of this caller's has timed out."""
+        for instance in self._owned_by(caller.key) or filter(None, [self._spare]):
+            instance.suspect()
+
+    def _owned_by(self, caller: str) -> list[Instance]:
+        return [instance for owner, instance in self._owned.items() if owner[0] == caller]
 
     async def _instance_for(
         self, caller: Caller, presented: str, capabilities: JSONObject
@@ -90,7 +114,7 @@ class Pool:
         if self._is_legacy is None or (self.server.launch.url and not self._owned):
             spare = self._standing()
             try:
-                await spare.ready()
+                await spare.admit()
             except Stale:
                 # A caller who woke first may have replaced it with one for their kind of host.
                 if not self._owned:
@@ -106,39 +130,56 @@ class Pool:
         return questions.answerable(self.server.may_ask, capabilities)
 
     def _assign(self, owner: Owner, answerable: JSONObject) -> Instance:
+        self._keep_to_share(owner[0])
         if self._dialer.declared != answerable:
+            self._refuse_if_paused(("", owner[1]))
             self._dialer = self._dialer.declaring(answerable)
             if self._spare is not None:
                 self._spare.stop()
         instance = self._owned[owner] = self._standing()
         instance.owner, self._spare = owner, None
-        self.warm_up()
+        if ("", owner[1]) not in self._failed_starts:
+            self.warm_up()
         return instance
+
+    def _keep_to_share(self, caller: str) -> None:
+        """With many kinds of host, one caller could otherwise come to own every instance."""
+        theirs = self._owned_by(caller)
+        if not may_take(1, len(theirs), self.server.max_instances - len(theirs)):
+            self._longest_idle(theirs, "The caller's share of its").stop()
 
     def _standing(self) -> Instance:
         if self._spare is None:
             self._spare = self._start(self._dialer)
         return self._spare
 
-    def _start(self, dialer: Dialer) -> Instance:
+    def _refuse_if_paused(self, terms: Owner) -> None:
+        if self._failed_starts.is_paused(terms):
+            raise NotSent("It keeps failing to start, so it was not tried for this call.")
+
+    def _start(self, dialer: Dialer, credential_of: str = "") -> Instance:
         if self._is_closed:
             raise NotSent("It has been stopped, or replaced by a new policy.")
+        self._refuse_if_paused(terms := (credential_of, encode(dialer.declared)))
         if len(self._owned) >= self.server.max_instances:
-            self._longest_idle().stop()
-        instance = Instance(dialer, self._holds, self._on_end)
+            self._longest_idle(self._owned.values(), "Each of its").stop()
+        instance = Instance(dialer, self._holds, partial(self._on_end, terms))
+        instance.follows_hang = terms in self._hung_starts
+        instance.on_start = partial(self._on_start, terms)
         self._lives.add(instance.life)
         instance.life.add_done_callback(self._lives.discard)
         return instance
 
-    def _longest_idle(self) -> Instance:
-        idle = [instance for instance in self._owned.values() if instance.is_idle]
+    def _longest_idle(self, among: Iterable[Instance], which: str) -> Instance:
+        idle = [instance for instance in among if instance.is_idle]
         if not idle:
-            raise NotSent(f"All its {self.server.max_instances} `max_instances` are in use.")
+            raise NotSent(f"{which} {self.server.max_instances} `max_instances` is in use.")
         return min(idle, key=lambda instance: instance.last_used)
 
     def warm_up(self) -> None:
-        if not self._is_closed and len(self._owned) < self.server.max_instances:
-            self._standing()
+        if len(self._owned) < self.server.max_instances:
+            with suppress(NotSent):
+                self._standing()
 
     async def until_warm(self) -> None:
         """Returns once the spare has started, or has failed to."""
@@ -147,17 +188,34 @@ class Pool:
             with suppress(UpstreamError):
                 await self._spare.ready()
 
-    def _on_end(self, instance: Instance) -> None:
+    def _on_start(self, terms: Owner) -> None:
+        self._failed_starts.clear(terms)
+        self._hung_starts.clear(terms)
+
+    def _on_failed_start(self, terms: Owner, instance: Instance) -> None:
+        if instance.was_awaited:
+            self._failed_starts.add(terms)
+        if instance.is_slow_to_start:
+            self._hung_starts.add(terms)
+        else:
+            self._hung_starts.clear(terms)
+        # It may be this kind of host that the server cannot bear, and all others need a spare.
+        if self._spare is None and not self.server.shared:
+            self._dialer = self._dialer.declaring(self._answerable({}))
+
+    def _on_end(self, terms: Owner, instance: Instance) -> None:
         self._fault = instance.fault or (None if instance.has_started else self._fault)
         if instance is self._spare:
             self._spare = None
         elif instance.owner is not None:
             del self._owned[instance.owner]
+        if instance.fault and not instance.has_started:
+            self._on_failed_start(terms, instance)
         if instance.drifted:
             # The others were compared before the change, and must not be trusted past it.
             for other in self._instances:
                 other.doubt(instance.drifted)
-        # A call always tries at once. Only restarts that nobody waits for back off.
+        # A restart that nobody waits for backs off further than one that a call asks for.
         if self._restart is not None:
             self._restart.cancel()
         delay = 0 if instance.has_started and instance.owner else self._backoff.next()

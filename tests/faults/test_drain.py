@@ -3,6 +3,7 @@
 import json
 import signal
 import socket
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -10,6 +11,7 @@ from http.client import HTTPConnection
 
 import pytest
 
+from gateway.app.listener import Listener
 from tests.support.calls import CAN_ANSWER, FORM, YES, calling
 from tests.support.hosts import LEGACY, reason, said
 from tests.support.world import eventually
@@ -105,3 +107,16 @@ def test_a_probed_gateway_goes_on_listening_for_a_balancer_that_is_late(world):
     with socket.create_connection(("127.0.0.1", world.port)) as stalled:
         stalled.sendall(b"POST /mcp/main HTTP/1.1\r\n")
         assert world.gateway.wait(10) == 0
+
+
+@pytest.mark.anyio
+@pytest.mark.skipif(sys.platform != "linux", reason="socket filters are Linux's")
+async def test_the_last_listener_takes_no_connection_that_it_would_have_to_reset():
+    with closing(Listener(socket.create_server(("127.0.0.1", 0)), 1, None)) as listener:
+        address = listener.socket.getsockname()
+        with socket.create_connection(address) as early, listener.socket.accept()[0] as accepted:
+            await listener.let_go()
+            with pytest.raises(TimeoutError):
+                socket.create_connection(address, 0.2)
+            early.sendall(b"still heard")
+            assert accepted.recv(99) == b"still heard"

@@ -30,6 +30,8 @@ def classified(limit: int) -> Iterator[None]:
     except aiohttp.ClientConnectorError as error:
         cause = getattr(error, "certificate_error", None) or error.os_error
         raise NotSent(f"It cannot be reached: {cause}{egress.tls_advice(error, _TRUST)}") from None
+    except aiohttp.ConnectionTimeoutError:
+        raise NotSent("It does not accept a connection in time.") from None
     except aiohttp.ClientHttpProxyError as error:
         raise NotSent(f"The proxy answered with HTTP status {error.status}.") from None
     except (egress.TooLarge, EventTooLarge):

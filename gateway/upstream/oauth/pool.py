@@ -23,13 +23,14 @@ class PersonalPool(Pool):
         credential = self._grant.credential_for(caller, presented)
         answerable = self._answerable(capabilities)
         if (owner := (caller.key, encode(answerable))) not in self._owned:
+            self._keep_to_share(caller.key)
             dialer = self._dialer.using(credential).declaring(answerable)
-            instance = self._owned[owner] = self._start(dialer)
+            instance = self._owned[owner] = self._start(dialer, caller.key)
             instance.owner, credential.on_end = owner, partial(self._stop_all_of, caller.key)
         return self._owned[owner]
 
     def _stop_all_of(self, caller: str, cause: NotSent) -> None:
-        for instance in [each for owner, each in self._owned.items() if owner[0] == caller]:
+        for instance in self._owned_by(caller):
             instance.stop(cause)
 
     def warm_up(self) -> None:
