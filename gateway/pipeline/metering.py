@@ -29,7 +29,13 @@ from gateway.telemetry.metrics import Figures, Tally
 
 _POST_SECONDS = 1
 # Prometheus sees no increase in a series that is born at 1, so these begin at 0.
-_GRAVE_EVENTS = ("audit_failed", "audit_record_lost", "audit_trail_altered", "check_failed")
+_GRAVE_EVENTS = (
+    "audit_failed",
+    "audit_record_lost",
+    "audit_trail_altered",
+    "check_failed",
+    "overloaded",
+)
 
 
 def count(tally: Tally, records: Sequence[Record]) -> None:

@@ -16,6 +16,13 @@ LASTING = "0+0x20"
 # For each alert: a series, values that are fine, values that are not, and the alert's labels.
 CASES = {
     "GatewayCannotAudit": ("gateway_audit_up", "1+0x20", LASTING, {}),
+    "GatewayPolicyStale": ("gateway_policy_current", "1+0x17 0 0 0", LASTING, {}),
+    "GatewayOverloaded": (
+        'gateway_problems_total{event="overloaded"}',
+        "3+0x20",
+        "0+1x20",
+        {"event": "overloaded"},
+    ),
     "GatewayAuditStreamBehind": ("gateway_audit_stream_lag_seconds", "1+0x20", "0+60x20", {}),
     "GatewayServerDown": (
         'gateway_server_up{server="a"}',
