@@ -60,11 +60,16 @@ class _Supervisor:
                 if self._is_stopping or (ended.exitcode == _CANNOT_START and not self._workers):
                     continue
                 telemetry.warning("worker_ended", pid=ended.pid, status=ended.exitcode)
-                time.sleep(backoff.next() if ended.exitcode == _CANNOT_START else 0.1)
+                self._pause(backoff.next() if ended.exitcode == _CANNOT_START else 0.1)
                 # From the files: the first policy may have allowed what has since been forbidden.
                 self._start(self._source.read)
         if has_failed:
             raise GatewayError("The last worker has failed. The lines above say why.")
+
+    def _pause(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not self._is_stopping and time.monotonic() < deadline:
+            time.sleep(0.05)
 
     def _pass_on(self, number: int) -> None:
         if number != signal.SIGHUP:
