@@ -1,4 +1,4 @@
-"""The cases. Each starts what it needs, and adds its rows and targets to the report."""
+"""The gateway beside itself. Each case starts what it needs, and adds to the report."""
 
 import re
 import secrets
@@ -11,13 +11,13 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-import msgspec
-
-from benchmarks import callers, load, upstream
+from benchmarks import callers, load
+from benchmarks.ceiling import ceiling
 from benchmarks.client import Client, check_echo
-from benchmarks.contenders import FASTMCP, PEERS, Contender, Rig, direct, gateway, stdio_server
-from benchmarks.load import Round, Target, Work
-from benchmarks.report import Report
+from benchmarks.contenders import Contender, Rig, direct, gateway
+from benchmarks.load import Target
+from benchmarks.report import MB, Report
+from benchmarks.rounds import CONNECTIONS, compare
 from benchmarks.sandbox import sandbox
 from benchmarks.serving import reload, streams
 from gateway.demo.stage import expect
@@ -27,53 +27,6 @@ from gateway.protocol.jsontext import JSONObject, member
 from gateway.scanning.guard import Guard
 from tests.support.postgres import Cluster
 
-CONNECTIONS = 32
-MB = 1_000_000
-DIRECT, GATEWAY = "Direct, no gateway", "Gateway, every check on"
-
-
-def _compare(
-    rig: Rig, report: Report, targets: dict[str, Target], work: Work | dict[str, Work] = Client.echo
-) -> dict[str, Round]:
-    """Takes turns, so that a slow spell of the machine falls on all alike."""
-    busy: dict[str, list[Round]] = {name: [] for name in targets}
-    alone: dict[str, list[Round]] = {name: [] for name in targets}
-    works = work if isinstance(work, dict) else dict.fromkeys(targets, work)
-    for name, target in targets.items():
-        load.run(target, CONNECTIONS, rig.seconds / 2, works[name])
-    for _ in range(rig.rounds):
-        for name, target in targets.items():
-            busy[name].append(load.run(target, CONNECTIONS, rig.seconds, works[name]))
-            alone[name].append(load.run(target, 1, rig.seconds, works[name]))
-    found = {}
-    for name, target in targets.items():
-        found[name] = figures = Round(
-            calls_per_second=median(each.calls_per_second for each in busy[name]),
-            cpu_us=median(each.cpu_us for each in busy[name]),
-            p50_ms=median(each.p50_ms for each in alone[name]),
-            p99_ms=median(each.p99_ms for each in alone[name]),
-        )
-        report.rows[name] = {
-            "Calls/s": f"{figures.calls_per_second:,.0f}",
-            "CPU µs/call": f"{figures.cpu_us:,.0f}",
-            "Core busy": f"{median(r.calls_per_second * r.cpu_us for r in busy[name]) / 1e6:.0%}",
-            "p50 ms": f"{figures.p50_ms:.2f}",
-            "p99 ms": f"{figures.p99_ms:.2f}",
-            "Resident MB": f"{_resident(target) / MB:.0f}",
-        }
-    return found
-
-
-def _resident(target: Target) -> int:
-    return int(target.process.memory_info().rss)
-
-
-def _seconds_to_first_answer(contender: Contender) -> float:
-    start = time.perf_counter()
-    with contender.serving() as target:
-        load.run(target, 1, 0)
-        return time.perf_counter() - start
-
 
 @contextmanager
 def _gateway_over_http(rig: Rig, tools: int = 1) -> Iterator[tuple[Contender, Target]]:
@@ -82,46 +35,13 @@ def _gateway_over_http(rig: Rig, tools: int = 1) -> Iterator[tuple[Contender, Ta
         yield ours, target
 
 
-def peers(rig: Rig, report: Report) -> None:
-    server = direct(rig)
-    with ExitStack() as stack:
-        targets = {DIRECT: stack.enter_context(server.serving())}
-        field = {name: set_up(rig, server.url) for name, set_up in PEERS.items()}
-        field[GATEWAY] = stack.enter_context(gateway(rig, {"url": server.url}))
-        turns = [
-            {name: _seconds_to_first_answer(each) for name, each in field.items()}
-            for _ in range(rig.rounds)
-        ]
-        targets |= {name: stack.enter_context(each.serving()) for name, each in field.items()}
-        found = _compare(rig, report, targets)
-        resident = _resident(targets[GATEWAY]) / MB
-    starts = {name: median(turn[name] for turn in turns) for name in field}
-    for name in field:
-        report.rows[name] |= {
-            "Added p50 ms": f"{found[name].p50_ms - found[DIRECT].p50_ms:.2f}",
-            "Added p99 ms": f"{found[name].p99_ms - found[DIRECT].p99_ms:.2f}",
-            "Start s": f"{starts[name]:.2f}",
-        }
-    times = found[GATEWAY].calls_per_second / found[FASTMCP].calls_per_second
-    added, start = found[GATEWAY].p50_ms - found[DIRECT].p50_ms, starts[GATEWAY]
-    report.target("At least 5 times FastMCP's calls/s", f"{times:.2f} times", times >= 5)
-    report.target("At most 1.5 ms added at the median", f"{added:.2f} ms", added <= 1.5)
-    report.target("Under 150 MB resident after load", f"{resident:.0f} MB", resident < 150)
-    report.target("A call answered within 1.5 s of start", f"{start:.2f} s", start <= 1.5)
-
-
 def legacy(rig: Rig, report: Report) -> None:
     with _gateway_over_http(rig) as (_, modern):
         old = replace(modern, endpoint=replace(modern.endpoint, revision=revisions.NEWEST_LEGACY))
         hosts = {f"Gateway, a {each.endpoint.revision} host": each for each in (modern, old)}
-        new_cost, old_cost = (each.cpu_us for each in _compare(rig, report, hosts).values())
+        new_cost, old_cost = (each.cpu_us for each in compare(rig, report, hosts).values())
     more = old_cost / new_cost - 1
     report.target("A legacy host costs at most 20% more CPU", f"{more:+.0%}", more <= 0.2)
-
-
-def stdio(rig: Rig, report: Report) -> None:
-    with gateway(rig, stdio_server(rig)) as ours, ours.serving() as target:
-        _compare(rig, report, {"Gateway, a stdio server": target})
 
 
 def postgres(rig: Rig, report: Report) -> None:
@@ -132,46 +52,22 @@ def postgres(rig: Rig, report: Report) -> None:
         for name, database in (("SQLite", None), ("PostgreSQL", cluster.create())):
             ours = stack.enter_context(gateway(rig, {"url": server.url}, database=database))
             targets[f"Gateway, on {name}"] = stack.enter_context(ours.serving())
-        own_cost, shared_cost = (each.cpu_us for each in _compare(rig, report, targets).values())
+        own_cost, shared_cost = (each.cpu_us for each in compare(rig, report, targets).values())
     share = own_cost / shared_cost
     wanted = "On PostgreSQL, at least 70% of SQLite's calls for a second of CPU"
     report.target(wanted, f"{share:.0%}", share >= 0.7)
-
-
-def large(rig: Rig, report: Report) -> None:
-    with _gateway_over_http(rig) as (_, target):
-        for name, size in (("100 KB", MB // 10), ("1 MB", MB)):
-            work = partial(Client.echo, size=size)
-            _compare(rig, report, {f"Gateway, results of {name}": target}, work)
 
 
 def memory(rig: Rig, report: Report) -> None:
     size = 20 * MB
     with _gateway_over_http(rig) as (_, target):
         load.run(target, 1, 0)
-        before = _resident(target)
+        before = target.resident()
         load.run(target, 1, 0, partial(Client.echo, size=size))
         status = Path(f"/proc/{target.process.pid}/status").read_text()
     growth = int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) * 1024 - before
     measured = f"{growth / MB:.0f} MB, {growth / size:.1f} times"
     report.target("One 20 MB result adds at most 5 times its size", measured, growth <= 5 * size)
-
-
-def listing(rig: Rig, report: Report) -> None:
-    expected = {tool["name"]: tool for tool in upstream.tools(500)}
-    # Parsing each list would make the generator the bottleneck. The same bytes are as right again.
-    verified = msgspec.Raw()
-
-    async def list_tools(client: Client) -> None:
-        nonlocal verified
-        if (result := await client.raw_request("tools/list")) != verified:
-            listed = {tool["name"]: tool for tool in msgspec.json.decode(result)["tools"]}
-            listed.pop("run_approved", None)
-            expect(listed == expected, "tools/list did not give the server's tools.")
-            verified = result
-
-    with _gateway_over_http(rig, len(expected)) as (_, target):
-        _compare(rig, report, {"Gateway, `tools/list` of 500 tools": target}, list_tools)
 
 
 def write(rig: Rig, report: Report) -> None:
@@ -207,7 +103,7 @@ def tokens(rig: Rig, report: Report) -> None:
             f"Gateway, {count:,} callers in turn": callers.in_turn(issued),
         }
         first = load.run(target, CONNECTIONS, 0, callers.each_once(issued))
-        one, many = _compare(rig, report, dict.fromkeys(works, target), works).values()
+        one, many = compare(rig, report, dict.fromkeys(works, target), works).values()
         slowest = max(callers.seconds_to_revoke(ours.stage, target) for _ in range(2 * rig.rounds))
     micros, queries = callers.cost_of_known_tokens(ours.stage, issued)
     # Each connection did its whole share as one piece of work.
@@ -231,7 +127,7 @@ def rules(rig: Rig, report: Report) -> None:
         for name, size in sizes.items():
             ours = stack.enter_context(gateway(rig, {"url": server.url}, *size))
             targets[name] = stack.enter_context(ours.serving())
-        one, many = (each.cpu_us for each in _compare(rig, report, targets).values())
+        one, many = (each.cpu_us for each in compare(rig, report, targets).values())
     more = many / one - 1
     report.target("1,000 rules cost at most 10% more CPU than one", f"{more:+.0%}", more <= 0.1)
 
@@ -259,13 +155,9 @@ def guards(rig: Rig, report: Report) -> None:
 CASES: dict[str, Callable[[Rig, Report], None]] = {
     case.__name__: case
     for case in (
-        peers,
         legacy,
-        stdio,
         postgres,
-        large,
         memory,
-        listing,
         write,
         tokens,
         sandbox,
@@ -273,5 +165,6 @@ CASES: dict[str, Callable[[Rig, Report], None]] = {
         guards,
         streams,
         reload,
+        ceiling,
     )
 }

@@ -36,6 +36,7 @@ class Endpoint:
     path: str = "/mcp"
     token: str = "unused"
     revision: str = revisions.MODERN
+    tool: str = "echo"
     # Each value that was sent, to be looked for in an audit trail.
     sent: list[str] = field(default_factory=list)
 
@@ -45,7 +46,7 @@ class Endpoint:
 
 
 def check_echo(result: JSONObject, arguments: JSONObject) -> None:
-    expected = [{"type": "text", "text": upstream.echo(**arguments)}]
+    expected = [{"type": "text", "text": upstream.echo(arguments["value"], arguments["size"])}]
     if result.get("isError") or result.get("content") != expected:
         raise WrongReply(f"{arguments['value']} was answered with {result!s:.300}")
 
@@ -129,9 +130,9 @@ class Client(asyncio.Protocol):
     async def call(self, name: str, arguments: JSONObject) -> JSONObject:
         return await self.request("tools/call", name=name, arguments=arguments)
 
-    async def echo(self, size: int = RESULT_BYTES) -> None:
-        arguments = self.endpoint.new_arguments(size)
-        check_echo(await self.call("echo", arguments), arguments)
+    async def echo(self, size: int = RESULT_BYTES, **more: Any) -> None:
+        arguments = self.endpoint.new_arguments(size) | more
+        check_echo(await self.call(self.endpoint.tool, arguments), arguments)
 
 
 @asynccontextmanager

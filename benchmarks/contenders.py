@@ -1,26 +1,27 @@
-"""What is measured, and how each is set up. A new peer is a function, named in PEERS."""
+"""The machine's cores, and the gateway and its server set up on them."""
 
 import json
+import platform
 import secrets
-import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import mkdtemp
 
 import psutil
-from uv import find_uv_bin
 
 from benchmarks import upstream
 from benchmarks.client import Endpoint
 from benchmarks.load import Target
+from gateway import __version__
 from gateway.demo.stage import COMMAND, WAIVER, Stage, expect
 from gateway.protocol.jsontext import JSONObject
 
 CACHE = Path(__file__).parent.parent / ".cache" / "benchmarks"
-FASTMCP_VERSION = "4.2.12"
+# ContextForge makes its tables at its first start, which on a busy machine takes minutes.
+_START_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -35,17 +36,22 @@ class Rig:
     def new_stage(self) -> Stage:
         return Stage(Path(mkdtemp(dir=self.folder)))
 
+    def briefer(self) -> "Rig":
+        """For a case with many contenders or sizes."""
+        return replace(self, rounds=(self.rounds + 1) // 2, seconds=self.seconds / 2)
+
 
 @dataclass(frozen=True)
 class Contender:
     stage: Stage
     command: Sequence[str]
     endpoint: Endpoint
+    version: str = ""
 
     @contextmanager
     def serving(self) -> Iterator[Target]:
         with self.stage.running(*self.command) as process:
-            self.stage.await_port(process)
+            self.stage.await_port(process, _START_SECONDS)
             yield Target(self.endpoint, psutil.Process(process.pid))
 
     @property
@@ -53,18 +59,18 @@ class Contender:
         return self.stage.url + self.endpoint.path
 
 
-def _on_core(core: int, *command: object) -> list[str]:
+def on_core(core: int, *command: object) -> list[str]:
     return ["taskset", "--cpu-list", *map(str, (core, *command))]
 
 
 def direct(rig: Rig, tools: int = 1) -> Contender:
     stage = rig.new_stage()
-    command = _on_core(rig.load_core, sys.executable, upstream.__file__, tools, stage.port)
+    command = on_core(rig.load_core, sys.executable, upstream.__file__, tools, stage.port)
     return Contender(stage, command, Endpoint(stage.port))
 
 
 def stdio_server(rig: Rig) -> JSONObject:
-    command, *args = _on_core(rig.load_core, sys.executable, upstream.__file__, 1)
+    command, *args = on_core(rig.load_core, sys.executable, upstream.__file__, 1)
     # Behind `taskset`, the sandbox cannot tell which interpreter is the server's own.
     sandbox = {"read": [sys.prefix, sys.base_prefix]}
     return {"command": command, "args": args, "sandbox": sandbox}
@@ -97,9 +103,9 @@ def gateway(
     (stage.policies / "policy.yaml").write_text(json.dumps(policy))
     stage.run("pin", "--yes", *WAIVER)
     token = stage.run("token", "issue", "bench", "--subject", "load")
-    command = _on_core(rig.gateway_core, *COMMAND, "serve", "--port", stage.port, *WAIVER)
+    command = on_core(rig.gateway_core, *COMMAND, "serve", "--port", stage.port, *WAIVER)
     endpoint = Endpoint(stage.port, "/mcp/bench", token)
-    yield Contender(stage, command, endpoint)
+    yield Contender(stage, command, endpoint, f"{__version__}, Python {platform.python_version()}")
 
     calls = stage.run("audit", "export", "--kind", "call", "--decision", "allow").splitlines()
     recorded = sorted(json.loads(line)["arguments"]["value"] for line in calls)
@@ -108,20 +114,3 @@ def gateway(
         f"the trail's {len(recorded)} calls are not the {len(endpoint.sent)} that were sent.",
     )
     stage.run("audit", "verify")
-
-
-def fastmcp(rig: Rig, upstream_url: str) -> Contender:
-    venv, uv = CACHE / f"fastmcp-{FASTMCP_VERSION}", find_uv_bin()
-    python = venv / "bin" / "python"
-    if not python.exists():
-        subprocess.run([uv, "venv", "-q", "--python", sys.executable, venv], check=True)
-    packages = (f"fastmcp=={FASTMCP_VERSION}", "uvloop", "httptools")
-    install = (uv, "pip", "install", "-q", "--compile-bytecode", "--python", python, *packages)
-    subprocess.run(install, check=True)
-    stage, script = rig.new_stage(), Path(__file__).with_name("fastmcp_proxy.py")
-    command = _on_core(rig.gateway_core, python, script, upstream_url, stage.port)
-    return Contender(stage, command, Endpoint(stage.port))
-
-
-FASTMCP = f"FastMCP {FASTMCP_VERSION}, one shared client"
-PEERS: dict[str, Callable[[Rig, str], Contender]] = {FASTMCP: fastmcp}

@@ -2,9 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import psutil
 import uvloop
@@ -14,6 +15,7 @@ from benchmarks.client import Client, Endpoint, connect
 Work = Callable[[Client], Awaitable[None]]
 
 _GRACE_SECONDS = 60
+_PAUSE_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -21,44 +23,72 @@ class Target:
     endpoint: Endpoint
     process: psutil.Process
 
-    def cpu_seconds(self) -> float:
-        """Of all its threads, and none of its children."""
-        times = self.process.cpu_times()
-        return float(times.user + times.system)
+    def processes(self) -> list[psutil.Process]:
+        """Its whole tree, without a stdio server, which has moved to the other core."""
+        cores = self.process.cpu_affinity()
+        family = [self.process, *self.process.children(recursive=True)]
+        return [each for each in family if each.cpu_affinity() == cores]
+
+    def resident(self) -> int:
+        return sum(each.memory_info().rss for each in self.processes())
 
 
-@dataclass(frozen=True)
-class Round:
+class Round(NamedTuple):
     calls_per_second: float
     cpu_us: float
     p50_ms: float
     p99_ms: float
+    longest_ms: float
 
 
-def run(target: Target, connections: int, seconds: float, work: Work = Client.echo) -> Round:
-    """Each connection does the work at least once. The first wrong reply ends the round."""
-    return uvloop.run(_run(target, connections, seconds, work))
+def cpu_seconds(processes: Iterable[psutil.Process]) -> float:
+    """By the clocks that clock_getcpuclockid(3) names. /proc counts in steps of 10 ms."""
+    return sum(time.clock_gettime(~each.pid << 3 | 2) for each in processes)
 
 
-async def _run(target: Target, connections: int, seconds: float, work: Work) -> Round:
+def run(
+    target: Target,
+    connections: int,
+    seconds: float,
+    work: Work = Client.echo,
+    beside: Work | None = None,
+    *,
+    warm: bool = False,
+) -> Round:
+    """Each connection does the work at least once. The first wrong reply ends the round.
+
+    One more connection does `beside`, untimed and with pauses. With `warm`, each first makes an
+    untimed call, so that nobody is charged for opening a session with the server.
+    """
     latencies: list[float] = []
 
-    async def repeat(client: Client) -> None:
+    async def repeat(client: Client, work: Work, until: float) -> None:
         while True:
             sent = time.perf_counter()
             await work(client)
             now = time.perf_counter()
             latencies.append(now - sent)
-            if now - start >= seconds:
+            if now >= until:
                 return
 
-    async with asyncio.timeout(seconds + _GRACE_SECONDS), AsyncExitStack() as stack:
-        clients = [
-            await stack.enter_async_context(connect(target.endpoint)) for _ in range(connections)
-        ]
-        cpu, start = target.cpu_seconds(), time.perf_counter()
-        await asyncio.gather(*map(repeat, clients))
-        elapsed, cpu = time.perf_counter() - start, target.cpu_seconds() - cpu
+    async def disturb(client: Client, work: Work, until: float) -> None:
+        while time.perf_counter() < until:
+            await work(client)
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def measure() -> tuple[float, float]:
+        jobs = [(repeat, work)] * connections + ([(disturb, beside)] if beside else [])
+        async with asyncio.timeout(seconds + _GRACE_SECONDS), AsyncExitStack() as stack:
+            clients = [await stack.enter_async_context(connect(target.endpoint)) for _ in jobs]
+            if warm:
+                await asyncio.gather(*map(Client.echo, clients))
+            processes = target.processes()
+            cpu, start = cpu_seconds(processes), time.perf_counter()
+            pairs = zip(clients, jobs, strict=True)
+            await asyncio.gather(*(job(c, what, start + seconds) for c, (job, what) in pairs))
+            return time.perf_counter() - start, cpu_seconds(processes) - cpu
+
+    elapsed, cpu = uvloop.run(measure())
     latencies.sort()
     calls = len(latencies)
     return Round(
@@ -66,4 +96,5 @@ async def _run(target: Target, connections: int, seconds: float, work: Work) -> 
         cpu_us=cpu / calls * 1e6,
         p50_ms=latencies[calls // 2] * 1e3,
         p99_ms=latencies[calls * 99 // 100] * 1e3,
+        longest_ms=latencies[-1] * 1e3,
     )

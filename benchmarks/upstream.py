@@ -1,6 +1,7 @@
 """An MCP server that costs next to nothing: `python upstream.py TOOLS [PORT]`.
 
-It lists TOOLS tools, over HTTP or, without a port, stdio. Each echoes `value`, padded to `size`.
+It lists TOOLS tools, over HTTP or, without a port, stdio. Each echoes `value`, padded to `size`,
+and over HTTP waits `seconds` first. It speaks both eras.
 """
 
 import asyncio
@@ -11,12 +12,18 @@ import httptools
 import msgspec
 import uvloop
 
+_IDENTITY = {"name": "upstream", "version": "1"}
 _DISCOVERY = {
     "supportedVersions": ["2026-07-28"],
     "capabilities": {"tools": {}},
-    "_meta": {"io.modelcontextprotocol/serverInfo": {"name": "upstream", "version": "1"}},
+    "_meta": {"io.modelcontextprotocol/serverInfo": _IDENTITY},
 }
 _CACHING = {"ttlMs": 300_000, "cacheScope": "public"}
+# With what makes work for a parser and a guard: escapes, an address, numbers.
+_PROSE = (
+    "\nThe deploy of release 4.12 finished at 09:41, and the queue was empty six minutes later. "
+    'The note at https://wiki.example.com/runbooks/queue says: "Raise the limit to 250 first."'
+)
 _HEAD = b"HTTP/1.1 %b\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
 
 
@@ -26,33 +33,40 @@ def tools(count: int) -> list[dict[str, Any]]:
         "properties": {
             "value": {"type": "string", "description": "The text to send back."},
             "size": {"type": "integer", "minimum": 1, "description": "The result's length."},
+            "seconds": {"type": "number", "description": "How long to wait first."},
         },
         "required": ["value", "size"],
         "additionalProperties": False,
     }
     names = ["echo", *(f"echo_{number}" for number in range(1, count))]
-    description = "Sends a value back, padded with dots to the length that is asked for."
+    description = "Sends a value back, padded with prose to the length that is asked for."
     return [{"name": name, "description": description, "inputSchema": schema} for name in names]
 
 
 def echo(value: str, size: int) -> str:
-    return value.ljust(size, ".")
+    return (value + _PROSE * (size // len(_PROSE) + 1))[:size]
 
 
-def answer(body: bytes, listed: list[dict[str, Any]]) -> bytes:
+def answer(message: dict[str, Any], listed: list[dict[str, Any]]) -> bytes:
     """Empty for a notification."""
-    message = msgspec.json.decode(body)
     if "id" not in message:
         return b""
     reply = {"jsonrpc": "2.0", "id": message["id"]}
     result: dict[str, Any]
     match message["method"]:
         case "tools/call":
-            result = {"content": [{"type": "text", "text": echo(**message["params"]["arguments"])}]}
+            arguments = message["params"]["arguments"]
+            text = echo(arguments["value"], arguments["size"])
+            result = {"content": [{"type": "text", "text": text}]}
         case "tools/list":
             result = {"tools": listed, **_CACHING}
         case "server/discover":
             result = _DISCOVERY | _CACHING
+        case "initialize":
+            result = {"protocolVersion": "2025-11-25", "serverInfo": _IDENTITY}
+            result["capabilities"] = _DISCOVERY["capabilities"]
+        case "ping":
+            result = {}
         case _:
             return msgspec.json.encode(reply | {"error": {"code": -32601, "message": "Unknown."}})
     return msgspec.json.encode(reply | {"result": {"resultType": "complete", **result}})
@@ -74,20 +88,31 @@ class Http(asyncio.Protocol):
         self._body += body
 
     def on_message_complete(self) -> None:
-        reply, self._body = answer(self._body, self._listed), b""
+        body, self._body = self._body, b""
+        if self._parser.get_method() != b"POST":
+            self._transport.write(_HEAD % (b"405 Method Not Allowed", 0))
+            return
+        message = msgspec.json.decode(body)
+        if seconds := message.get("params", {}).get("arguments", {}).get("seconds"):
+            asyncio.get_running_loop().call_later(seconds, self._reply, message)
+        else:
+            self._reply(message)
+
+    def _reply(self, message: dict[str, Any]) -> None:
+        reply = answer(message, self._listed)
         status = b"200 OK" if reply else b"202 Accepted"
         self._transport.writelines([_HEAD % (status, len(reply)), reply])
 
 
 async def serve_http(listed: list[dict[str, Any]], port: int) -> None:
     loop = asyncio.get_running_loop()
-    server = await loop.create_server(lambda: Http(listed), "127.0.0.1", port)
+    server = await loop.create_server(lambda: Http(listed), "127.0.0.1", port, backlog=2048)
     await server.serve_forever()
 
 
 def serve_stdio(listed: list[dict[str, Any]]) -> None:
     for line in sys.stdin.buffer:
-        if reply := answer(line, listed):
+        if reply := answer(msgspec.json.decode(line), listed):
             sys.stdout.buffer.write(reply + b"\n")
             sys.stdout.buffer.flush()
 

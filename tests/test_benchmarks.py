@@ -27,7 +27,7 @@ uvloop.run(upstream.serve_http(upstream.tools(1), int(port)))
     ("old", "new"),
     [
         pytest.param("call-", "call-9", id="another call's value"),
-        pytest.param("..", ".", id="a byte short"),
+        pytest.param("deploy", "deplo", id="a byte short"),
         pytest.param('"id":', '"id":9', id="another id"),
         pytest.param('"content"', '"isError":true,"content"', id="a failed call"),
         pytest.param('"result"', '"error"', id="an error"),
@@ -47,7 +47,7 @@ def test_the_generator_notices_one_wrong_reply(world, pytestconfig, old, new):
 
 @pytest.mark.slow
 def test_a_call_that_is_missing_from_the_audit_trail_fails_the_run(tmp_path, monkeypatch):
-    monkeypatch.setattr(contenders, "_on_core", lambda _, *command: list(map(str, command)))
+    monkeypatch.setattr(contenders, "on_core", lambda _, *command: list(map(str, command)))
     rig = contenders.Rig(tmp_path, 0, 0, rounds=1, seconds=0)
     with (
         pytest.raises(Finding, match="the trail's 4 calls are not the 5 that were sent"),

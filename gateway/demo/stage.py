@@ -23,8 +23,10 @@ def expect(holds: object, otherwise: str) -> None:
         raise Finding(f"A check failed: {otherwise}")
 
 
-def wait_until(condition: Callable[[], object], otherwise: str) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+def wait_until(
+    condition: Callable[[], object], otherwise: str, seconds: int = PATIENCE_SECONDS
+) -> None:
+    deadline = time.monotonic() + seconds
     while not condition():
         expect(time.monotonic() < deadline, otherwise)
         time.sleep(0.01)
@@ -89,9 +91,12 @@ class Stage:
             finally:
                 process.kill()
 
-    def await_port(self, process: "subprocess.Popen[bytes]") -> None:
+    def await_port(
+        self, process: "subprocess.Popen[bytes]", seconds: int = PATIENCE_SECONDS
+    ) -> None:
         wait_until(
             lambda: process.poll() is not None or is_listening(self.port),
             f"nothing listens on port {self.port}.",
+            seconds,
         )
         expect(process.poll() is None, f"it did not start.\n{self.log.read_text('utf-8')}")
