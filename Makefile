@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Tests start the gateway many times, and each start would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test lint bench faults soak lock
 
 demo: .venv/.installed
 	$(BIN)/gateway demo
@@ -19,6 +19,9 @@ lint: .venv/.installed-dev
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks
+
+faults soak: .venv/.installed-dev
+	$(BIN)/python -m tests.dependability $@
 
 # The image installs the first two, with the tools in the third.
 lock: COMPILE = $(BIN)/uv pip compile -q --universal --python-version 3.11 --generate-hashes --no-header --no-annotate

@@ -36,8 +36,8 @@ def program(name):
 class Cluster:
     """It sorts text as English does, and the gateway's role is no superuser: as in production."""
 
-    def __init__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="postgres-"))
+    def __init__(self, within=None):
+        self.folder = Path(tempfile.mkdtemp(prefix="postgres-", dir=within))
         self.port, self.password = free_port(), secrets.token_hex(12)
         self._names = (f"gateway_{number}" for number in itertools.count())
         self._process = None
@@ -81,6 +81,18 @@ class Cluster:
             with (self.folder / "log").open("ab") as log:
                 self._process = subprocess.Popen(command, cwd=self.folder, stderr=log, **_AS_USER)
             eventually(self._is_ready, 60)
+
+    def revive(self):
+        """As a service manager does. On a full disk it may be recovering, or may have given up."""
+
+        def is_up_or_gone():
+            with suppress(psycopg.OperationalError):
+                return self._process.poll() is not None or self.execute("SELECT 1")
+
+        eventually(is_up_or_gone, 60)
+        if self._process.poll() is not None:
+            self._process = None
+            self.start()
 
     def _is_ready(self):
         assert self._process.poll() is None, (self.folder / "log").read_text()
