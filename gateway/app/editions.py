@@ -97,8 +97,13 @@ class Editions:
         if not stopping.is_set():
             self._living.remove(wired)
             self._conceal_arguments()
+            # Starlette's router refers to itself, and would keep all that its pages do.
+            wired.edition.pages.routes.clear()
             await asyncio.to_thread(heap.take_apart, wired.plan.policy)
-        await wired.stack.aclose()
+        # A replaced server may linger for minutes, and must not keep the rest.
+        stack = wired.stack
+        del wired
+        await stack.aclose()
 
     async def prune(self) -> None:
         def forget(ledger: Ledger) -> None:

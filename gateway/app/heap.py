@@ -1,7 +1,7 @@
 """Keeps the interpreter's own pauses short, though a policy can be a million objects.
 
 A collection cannot be interrupted, and one that walks such a policy takes some tenths of a second.
-So each policy is frozen out of the collector's sight, and is taken apart when it has served.
+So a large policy is frozen out of the collector's sight, and is taken apart when it has served.
 """
 
 import gc
@@ -15,6 +15,8 @@ from gateway.policy.snapshot import Policy
 # A call takes the interpreter's lock dozens of times, and by default would wait 5 ms for each.
 _SWITCH_SECONDS = 0.0002
 _USUAL_SWITCH_SECONDS = sys.getswitchinterval()
+# A collection of so many objects takes a few hundredths of a second.
+_FEW_OBJECTS = 40_000
 
 
 class Heap:
@@ -32,7 +34,8 @@ class Heap:
         sys.setswitchinterval(_SWITCH_SECONDS)
         try:
             yield
-            gc.freeze()
+            if not _are_few():
+                gc.freeze()
         finally:
             sys.setswitchinterval(_USUAL_SWITCH_SECONDS)
             gc.enable()
@@ -40,11 +43,18 @@ class Heap:
     def _tidy(self) -> None:
         """Each freeze catches a few cycles that die later. They never outnumber the rest."""
         gc.collect(1)
+        if _are_few():
+            gc.collect()
         if gc.get_freeze_count() > 2 * self._needed:
             gc.unfreeze()
             gc.collect()
             gc.freeze()
             self._needed = gc.get_freeze_count()
+
+
+def _are_few() -> bool:
+    """Of those that are not frozen."""
+    return len(gc.get_objects()) < _FEW_OBJECTS
 
 
 def take_apart(policy: Policy) -> None:

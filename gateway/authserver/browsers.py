@@ -59,7 +59,10 @@ class Browsers:
         # Cookies ignore ports, so on loopback a wider path would reach every host's callback.
         self._paths = ["/"] if self._is_secure else [f"{url.path}/oauth", f"{url.path}/console"]
         self._prefix = "__Host-gateway-" if self._is_secure else f"gateway-{url.port}-"
-        self.routes = [
+
+    @property
+    def routes(self) -> list[Route]:
+        return [
             page_route(sign_in.CALLBACK_PATH, self._callback),
             page_route(LINK_PATH, self._link),
         ]

@@ -31,17 +31,18 @@ class ConnectionPages:
         self._browsers = browsers
         self._grants = grants
         self._own_page = f"{policy.public_url}/console/me"
-        self.routes = (
-            [
-                page_route(PATH, self._overview),
-                self._route("", self._ask),
-                self._route("", self._answer, "POST"),
-                self._route("/callback", self._callback),
-                Route(PATH + "/{server}/client.json", self._client_document),
-            ]
-            if grants
-            else []
-        )
+
+    @property
+    def routes(self) -> list[Route]:
+        if not self._grants:
+            return []
+        return [
+            page_route(PATH, self._overview),
+            self._route("", self._ask),
+            self._route("", self._answer, "POST"),
+            self._route("/callback", self._callback),
+            Route(PATH + "/{server}/client.json", self._client_document),
+        ]
 
     def _route(self, suffix: str, step: _Step, method: str = "GET") -> Route:
         async def page(request: Request) -> Response:

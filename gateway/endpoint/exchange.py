@@ -147,8 +147,9 @@ class HttpExchange(Exchange):
         self.is_over = True
         if self._timer is not None:
             self._timer.cancel()
-        for task in self._tasks:
-            task.cancel()
+        # A cancelled task keeps its frames, and so would form a cycle with this exchange.
+        while self._tasks:
+            self._tasks.pop().cancel()
 
     def _enqueue(self, data: bytes) -> None:
         self._is_streaming = True

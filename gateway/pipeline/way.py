@@ -210,7 +210,7 @@ async def _commit(services: Services, call: Call) -> None:
         else:
             await approval.spend(services, call, record, entry)
     except Exception as error:
-        call.is_recorded = False
+        call.is_recorded, call.entry = False, None
         if isinstance(error, Exposed):
             call.exposure, call.is_charged = error.exposure, True
             raise StartOver from None
