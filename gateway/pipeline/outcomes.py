@@ -2,7 +2,9 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
+from gateway import telemetry
 from gateway.approvals.tickets import Tickets
 from gateway.audit.trail import Ledger
 from gateway.exposure import store as exposure
@@ -43,9 +45,19 @@ def settle(services: Services, call: Call, outcome: Outcome, started: float) -> 
     # The entry refers to its call. Left as a cycle, every request would wait for the collector.
     entry, call.entry = call.entry, None
     if never_left and entry is not None:
-        services.recorder.transact(lambda ledger: exposure.take_back(ledger.connection, entry))
+        _soon(services, call, lambda ledger: exposure.take_back(ledger.connection, entry))
     if call.ticket is not None:
-        services.recorder.transact(lambda ledger: _settle_ticket(ledger, services, call, outcome))
+        _soon(services, call, lambda ledger: _settle_ticket(ledger, services, call, outcome))
+
+
+def _soon(services: Services, call: Call, work: Callable[[Ledger], None]) -> None:
+    """If it is lost, the touch stays remembered and the approval spent."""
+
+    def report(done: asyncio.Future[None]) -> None:
+        if not done.cancelled() and (error := done.exception()):
+            telemetry.error("call_unsettled", error, id=call.id)
+
+    services.recorder.transact(work).add_done_callback(report)
 
 
 def _settle_ticket(ledger: Ledger, services: Services, call: Call, outcome: Outcome) -> None:

@@ -29,6 +29,7 @@ class Request(NamedTuple):
 class Recovery(NamedTuple):
     faults: tuple[str, ...]
     seconds: float
+    last_back: str
     # How many errands failed meanwhile, which shows that the faults were felt.
     failures: int
 

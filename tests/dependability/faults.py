@@ -115,7 +115,7 @@ KINDS = [kind for group in GROUPS for kind in group]
 
 
 def episodes(dice):
-    """Every kind alone, in a shuffled order, then three pairs; and so on for ever."""
+    """Every kind alone, in a shuffled order, three pairs, and no fault; and so on for ever."""
     while True:
         yield from ([kind] for kind in dice.sample(KINDS, len(KINDS)))
         for _ in range(3):
@@ -123,6 +123,7 @@ def episodes(dice):
             # A replica that is away cannot say that it has refused a policy.
             if bad_policy not in pair or pair[0] not in GROUPS[1]:
                 yield pair
+        yield []
 
 
 def inflict(episode, deployment, dice, longest):

@@ -52,8 +52,9 @@ class Broken(Exception):
 
 
 class Host:
-    def __init__(self, http, url, subject, token, revision, log):
-        self._http, self._url, self._log = http, url, log
+    def __init__(self, http, urls, subject, token, revision, log):
+        """Its requests go to each of the URLs in turn."""
+        self._http, self._urls, self._log = http, itertools.cycle(urls), log
         self.subject, self.revision, self._session = subject, revision, None
         self._headers = {
             "authorization": f"Bearer {token}",
@@ -145,8 +146,8 @@ class Host:
             if "name" in message["params"]:
                 headers["mcp-name"] = message["params"]["name"]
         body = message and json.dumps({"jsonrpc": "2.0", **message}).encode()
-        verb = "POST" if message else verb
-        async with self._http.request(verb, self._url, data=body, headers=headers) as response:
+        verb, url = "POST" if message else verb, next(self._urls)
+        async with self._http.request(verb, url, data=body, headers=headers) as response:
             if response.status >= 300:
                 raise Broken(f"HTTP {response.status}")
             yield response
@@ -190,7 +191,7 @@ def _answer(call):
 
 def _note_replica(response, call):
     """nginx lists each replica that it tried."""
-    replica = response.headers.get("x-replica", "").rpartition(" ")[2]
+    replica = response.headers.get("x-replica", response.url.authority).rpartition(" ")[2]
     call.replica = call.replica or replica
     call.has_crossed |= replica != call.replica
 

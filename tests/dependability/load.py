@@ -45,10 +45,11 @@ class Load:
     def failures(self):
         return Counter({errand: n for errand, n in self.errands.items() if errand[1] != OK})
 
-    async def host(self, app, subject, revision, url=None, token=None):
-        token = token or await self.deployment.operator.token(app, subject)
-        url = f"{url or self.deployment.world.url}/mcp/{app}"
-        return Host(self._http, url, subject, token, revision, self.calls)
+    async def host(self, app, subject, revision, replicas=()):
+        """It goes through nginx, unless it is given replicas."""
+        token = await self.deployment.operator.token(app, subject)
+        urls = [f"{each.url}/mcp/{app}" for each in replicas or [self.deployment.world]]
+        return Host(self._http, urls, subject, token, revision, self.calls)
 
     @asynccontextmanager
     async def running(self, crowd):

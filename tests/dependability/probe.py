@@ -3,7 +3,6 @@
 import asyncio
 import time
 
-from tests.dependability.deployment import ASKING
 from tests.dependability.hosts import OK
 from tests.dependability.load import asking
 from tests.support.hosts import LEGACY, MODERN
@@ -14,35 +13,41 @@ _AGAIN_SECONDS = 0.1
 
 
 class Probe:
-    def __init__(self, deployment, direct, balanced):
-        self._deployment, self._direct, self._balanced = deployment, direct, balanced
+    def __init__(self, deployment, direct, alternating):
+        self._deployment, self._direct, self._alternating = deployment, direct, alternating
 
     @classmethod
     async def made(cls, load):
-        deployment = load.deployment
+        deployment, replicas = load.deployment, load.deployment.replicas
         direct = [
-            {
-                app: await load.host(app, "web-probe" if app == "web" else "probe", era, each.url)
-                for app in deployment.servers
-            }
-            for each, era in zip(deployment.replicas, (MODERN, LEGACY), strict=True)
+            (app, await load.host(app, "web-probe" if app == "web" else "probe", era, [replica]))
+            for replica, era in zip(replicas, (MODERN, LEGACY), strict=True)
+            for app in deployment.servers
         ]
-        balanced = [await load.host(app, "probe", MODERN) for app in ASKING if "stdio" in app]
-        return cls(deployment, direct, balanced)
+        orders = (replicas, replicas[::-1])
+        alternating = [await load.host("legacy-http", "probe", MODERN, each) for each in orders]
+        return cls(deployment, direct, alternating)
 
-    async def seconds_until_whole(self):
-        """Each replica serves the newest policy and every server, and one relays to the other."""
+    async def until_whole(self):
+        """Each replica serves the newest policy and every server, and relays to the other.
+
+        Returns the seconds that this took, and what came back last.
+        """
         began = time.monotonic()
-        async with asyncio.timeout(_PATIENCE_SECONDS):
-            await self.until_reloaded()
-            await asyncio.gather(
-                *(_until(_reads, host) for hosts in self._direct for host in hosts.values()),
-                *(_until(_answers_across, host) for host in self._balanced),
-            )
-        return time.monotonic() - began
 
-    async def until_reloaded(self):
-        await asyncio.gather(*(_until(self._is_newest, hosts["bulk"]) for hosts in self._direct))
+        async def until(holds, what, host):
+            while not await holds(host):
+                await asyncio.sleep(_AGAIN_SECONDS)
+            return time.monotonic() - began, what
+
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            listing = (host for app, host in self._direct if app == "bulk")
+            await asyncio.gather(*(until(self._is_newest, "policy", host) for host in listing))
+            returns = await asyncio.gather(
+                *(until(_reads, app, host) for app, host in self._direct),
+                *(until(_answers_across, "relay", host) for host in self._alternating),
+            )
+        return max(returns)
 
     async def _is_newest(self, host):
         return await host.describe("read") == f"Edition {self._deployment.edition}."
@@ -53,10 +58,5 @@ async def _reads(host):
 
 
 async def _answers_across(host):
-    call = await host.call("read", asking(host.new_tag(), 2))
-    return call.outcome == OK and call.has_crossed
-
-
-async def _until(holds, host):
-    while not await holds(host):
-        await asyncio.sleep(_AGAIN_SECONDS)
+    call = await host.call("read", asking(host.new_tag(), 1))
+    return call.outcome == OK

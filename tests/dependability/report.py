@@ -31,9 +31,9 @@ def calls(load, evidence):
 def recoveries(evidence):
     by_kind, rows = defaultdict(list), []
     for each in evidence.recoveries:
-        by_kind[each.faults[0] if len(each.faults) == 1 else "two at once"].append(each)
+        by_kind["two at once" if each.faults[1:] else "".join(each.faults) or "none"].append(each)
     for kind, episodes in sorted(by_kind.items()):
-        _, seconds, failures = zip(*episodes, strict=True)
+        _, seconds, _, failures = zip(*episodes, strict=True)
         times = (f"{pick(seconds):.1f} s" for pick in (statistics.median, max))
         rows.append([kind, len(episodes), f"{sum(failures):,}", *times])
     return table(["Fault", "Times", "Errands failed", "Median recovery", "Slowest"], rows)

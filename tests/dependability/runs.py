@@ -13,7 +13,7 @@ from tests.dependability.evidence import Recovery, gather
 from tests.dependability.load import Crowd, load_on
 from tests.dependability.probe import Probe
 
-MODEST, BUSY = Crowd(24, 0, 0.3), Crowd(24, 100, 0.2)
+MODEST, BUSY = Crowd(24, 0, 0.3), Crowd(20, 160, 0.5)
 _SAMPLES = 10
 
 
@@ -27,14 +27,14 @@ async def fault_run(deployment, seed, *, least_faults, least_calls, longest, cro
     async with load_on(deployment, seed) as load:
         probe = await Probe.made(load)
         async with load.running(crowd):
-            await probe.seconds_until_whole()
+            await probe.until_whole()
             for episode in faults.episodes(dice):
                 await asyncio.sleep(dice.uniform(0, longest))
                 before = load.failures.total()
                 await asyncio.to_thread(faults.inflict, episode, deployment, dice, longest)
-                seconds = await probe.seconds_until_whole()
+                back = await probe.until_whole()
                 names = tuple(kind.__name__.replace("_", " ") for kind in episode)
-                recoveries.append(Recovery(names, seconds, load.failures.total() - before))
+                recoveries.append(Recovery(names, *back, load.failures.total() - before))
                 count = sum(len(each.faults) for each in recoveries)
                 tell(f"{count} faults, {load.served} calls served; {recoveries[-1]}")
                 if count >= least_faults and load.served >= least_calls:
@@ -45,13 +45,13 @@ async def fault_run(deployment, seed, *, least_faults, least_calls, longest, cro
 async def rolling_restart(deployment, seed, *, rounds, crowd):
     async with load_on(deployment, seed) as load:
         probe = await Probe.made(load)
-        await probe.seconds_until_whole()
+        await probe.until_whole()
         async with load.running(crowd):
             for replica in deployment.replicas * rounds:
                 await asyncio.sleep(1)
                 await asyncio.to_thread(replica.stop)
                 await asyncio.to_thread(replica.serve)
-                await probe.seconds_until_whole()
+                await probe.until_whole()
     return load, _evidence_after_stop(load)
 
 
@@ -72,7 +72,7 @@ async def soak(deployment, seed, *, seconds, reloads, crowd, tell=_silently):
             began = time.monotonic()
             for number in range(1, reloads + 1):
                 await asyncio.to_thread(faults.inflict, [faults.good_policy], deployment, dice, 0.2)
-                await probe.seconds_until_whole()
+                await probe.until_whole()
                 await asyncio.sleep(began + seconds * number / reloads - time.monotonic())
                 samples.append([process.memory_info().rss for process in processes])
                 tell(f"{number} reloads, {load.served} calls, {[n >> 20 for n in samples[-1]]} MiB")

@@ -48,6 +48,11 @@ def test_the_run_is_a_real_exercise(fault_run):
     assert evidence.cancellations
 
 
+def test_no_failure_goes_unhandled(fault_run):
+    for replica in fault_run[0].deployment.replicas:
+        assert "never retrieved" not in replica.log()
+
+
 def test_a_rolling_restart_fails_no_call(tmp_path):
     with deployed(tmp_path) as deployment:
         load, evidence = uvloop.run(runs.rolling_restart(deployment, SEED, rounds=1, crowd=CROWD))

@@ -112,6 +112,8 @@ class SharedStream(Channel):
             return await reply
         finally:
             del self._waiting[message["id"]]
+            # If `post` raised, the channel's end has failed this too, and asyncio would log that.
+            reply.cancel()
 
     def receive(self, data: bytes) -> bool:
         """False when the data is no message. If it was meant as a reply, that call fails now."""
