@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Tests start the gateway many times, and each start would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench faults soak lock
+.PHONY: demo test lint bench faults soak fuzz lock
 
 demo: .venv/.installed
 	$(BIN)/gateway demo
@@ -22,6 +22,10 @@ bench: .venv/.installed-dev
 
 faults soak: .venv/.installed-dev
 	$(BIN)/python -m tests.dependability $@
+
+fuzz: .venv/.installed-dev
+	$(BIN)/pip install -q 'atheris~=3.0'
+	$(BIN)/python -m tests.fuzz
 
 # The image installs the first two, with the tools in the third.
 lock: COMPILE = $(BIN)/uv pip compile -q --universal --python-version 3.11 --generate-hashes --no-header --no-annotate

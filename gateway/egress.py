@@ -102,7 +102,7 @@ class Target:
     def within_origin(self, reference: bytes) -> "Target | None":
         """The URL that a peer named, unless it would take the headers to another origin."""
         try:
-            url = self._url.join(URL(reference.decode().strip()))
+            url = self._url.join(read_url(reference.decode().strip()))
         except ValueError:
             return None
         is_within = _origin(url) == _origin(self._url)
@@ -157,7 +157,7 @@ class Web:
 
     async def target(self, url: str, named: Collection[str] = ()) -> Target:
         """For a URL from outside. On the origin of one that the policy `named`, it is trusted."""
-        parsed = URL(url)
+        parsed = read_url(url)
         tls = self._contexts.get(_origin(parsed))
         trusted = Target(self.session, url, tls)
         if parsed.raw_host in self._names or _origin(parsed) in (_origin(URL(n)) for n in named):
@@ -196,6 +196,15 @@ def _plain(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
     if address in _NAT64:
         return ipaddress.IPv4Address(address.packed[-4:])
     return address.ipv4_mapped or address.sixtofour or address
+
+
+def read_url(text: str) -> URL:
+    """For one that a peer has named. Raises ValueError."""
+    try:
+        return URL(text)
+    except IndexError:
+        # From yarl, for brackets before an `@` that nothing follows.
+        raise ValueError("The URL has no host.") from None
 
 
 def _origin(url: URL) -> tuple[object, ...]:

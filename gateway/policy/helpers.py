@@ -55,7 +55,8 @@ def _host_of(origin: str) -> str:
         elif _NUMERIC_LABEL.search(name):
             # Resolvers read 0x7f.1 and 2130706433 as 127.0.0.1.
             ipaddress.IPv4Address(name)
-    except ValueError:
+    # yarl raises the second on brackets before an `@` that nothing follows.
+    except (ValueError, IndexError):
         is_plain = False
     if not is_plain or not re.fullmatch(r"[a-z0-9_:-]+(\.[a-z0-9_-]+)*", name):
         raise ValueError("host() found no plain host name or address")

@@ -63,6 +63,7 @@ def test_inside(path, folder, expected):
         ("https://bücher.example/", "xn--bcher-kva.example"),
         ("http://[0:0::1]:80/", "::1"),
         ("http://[::ffff:127.0.0.1]/", "127.0.0.1"),
+        ("http://[::1]@/", REFUSED),
         ("good.example/a", REFUSED),
         ("//good.example/", REFUSED),
         ("https:///good.example", REFUSED),

@@ -51,6 +51,12 @@ def test_credentials_do_not_follow_an_endpoint_to_another_origin(world):
     assert other.heard() == []
 
 
+def test_an_endpoint_without_a_host_is_refused_in_words(world):
+    server = world.scripted("one", "sse", era="2024-11-05", endpoint="http://[::1]@")
+    world.write_policy({"one": server.entry()})
+    assert "elsewhere" in world.run("pin", "--yes", status=2).stderr
+
+
 def test_a_server_that_changes_era_is_probed_again(world):
     server = world.scripted(transport="http")
     world.start({"one": server.entry()})

@@ -126,7 +126,7 @@ class Discovery:
             return str(self._name).rstrip("/")
         stated = str(metadata.get("resource"))
         with suppress(ValueError):
-            url = URL(stated)
+            url = egress.read_url(stated)
             is_above = f"{self._name.raw_path}/".startswith(url.raw_path.rstrip("/") + "/")
             if is_above and not url.fragment and str(url.origin()) == str(self._name.origin()):
                 return stated
