@@ -24,6 +24,7 @@ class Sqlite:
         self.name = str(path)
         self._folder = path.parent
         path.touch(mode=0o600)
+        self._path, self._file = path, path.stat()
         self._turns = Turns(path)
         self._engine = sql.create_engine(
             sql.URL.create("sqlite", database=str(path)),
@@ -37,6 +38,11 @@ class Sqlite:
 
     @contextmanager
     def begin(self, mode: Mode) -> Iterator[sql.Connection]:
+        if not self._is_in_place():
+            raise StoreError(
+                f"The database {self.name} has been moved, deleted or replaced. "
+                "Put it back, or restart the gateway."
+            )
         with ExitStack() as stack:
             if mode is not Mode.READ:
                 if not self._turns.take(_LOCK_WAIT_SECONDS):
@@ -45,6 +51,13 @@ class Sqlite:
             connection = stack.enter_context(self._engine.begin())
             connection.exec_driver_sql("BEGIN" if mode is Mode.READ else "BEGIN IMMEDIATE")
             yield connection
+
+    def _is_in_place(self) -> bool:
+        """SQLite would go on committing to a deleted file, and those records would be lost."""
+        try:
+            return os.path.samestat(self._file, self._path.stat())
+        except OSError:
+            return False
 
     @contextmanager
     def starting(self) -> Iterator[None]:

@@ -25,6 +25,13 @@ def no_file_grows(world):
 
 
 @contextmanager
+def moved(world):
+    aside = world.place.rename(world.folder / "aside")
+    yield
+    aside.rename(world.place)
+
+
+@contextmanager
 def stopped(world):
     world.cluster.stop()
     yield
@@ -35,6 +42,7 @@ def stopped(world):
     ("which", "outage"),
     [
         pytest.param("world", no_file_grows, marks=pytest.mark.sqlite),
+        pytest.param("world", moved, marks=[pytest.mark.sqlite, pytest.mark.slow]),
         pytest.param("postgres_world", stopped, marks=pytest.mark.slow),
     ],
 )
