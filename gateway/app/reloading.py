@@ -11,6 +11,7 @@ from gateway.app.heap import Heap
 from gateway.app.plan import Marks, Plan, Source
 from gateway.audit.records import Record
 from gateway.errors import GatewayError
+from gateway.store.database import StoreError
 from gateway.upstream.backoff import Backoff
 
 _LOOK_SECONDS = 0.5
@@ -54,6 +55,9 @@ class Reloader:
                 return
             await self._editions.install(plan)
         except (GatewayError, OSError) as error:
+            if isinstance(error, StoreError):
+                # Calls go on as soon as the database is back, and must not keep their old rights.
+                self._backoff = Backoff()
             self._fail(seen, str(error))
         except Exception as error:
             telemetry.error("reload_crashed", error)

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from gateway.audit.recorder import Recorder
+from gateway.endpoint import outages
 from gateway.endpoint.exchange import HttpError
 from gateway.endpoint.jobs import Jobs
 from gateway.endpoint.live import Live, Stream
@@ -21,10 +22,12 @@ from gateway.protocol.jsonrpc import Request, Response, RpcError
 from gateway.protocol.jsontext import JSONObject, member, without
 from gateway.replicas.peers import Peers
 from gateway.sessions.store import Session
+from gateway.store.database import StoreError
 from gateway.upstream.connection import Origin
 
 _LARGEST_BATCH = 100
 _LARGEST_CAPABILITIES = 16_384
+_LOOK_SECONDS = 0.05
 
 
 class LegacyHosts:
@@ -101,6 +104,11 @@ class LegacyHosts:
                 return await self._handle(visit, live, jsonrpc.read(value))
             except RpcError as error:
                 return jsonrpc.response(jsonrpc.id_of(value), error)
+            # Raised, these would end the request while its other members ran on, unanswered.
+            except HttpError as error:
+                return jsonrpc.response(jsonrpc.id_of(value), error.error)
+            except StoreError:
+                return jsonrpc.response(jsonrpc.id_of(value), outages.error().error)
 
         visit.exchange.watch()
         return [reply for reply in await asyncio.gather(*map(handle, values)) if reply]
@@ -165,6 +173,9 @@ class LegacyHosts:
         if len(live.stored.subscriptions) >= feed.MOST_SUBSCRIPTIONS:
             message = f"A session has at most {feed.MOST_SUBSCRIPTIONS} subscriptions."
             raise RpcError(jsonrpc.INVALID_PARAMS, message)
+        # The stream's feed decides, and it takes a moment to move on to a new policy.
+        while live.stream is not None and live.stream.feed.services.is_superseded:
+            await asyncio.sleep(_LOOK_SECONDS)
         if live.stream is None:
             await way.admit(visit.services, feed.subscription(host, uri))
         if live.stream is not None and not await live.stream.feed.follow_resource(uri):

@@ -46,7 +46,7 @@ class Live:
         if self.stream is not None:
             return self.stream.exchange.push(message)
         elsewhere = self.stored.stream_at
-        if elsewhere is None or elsewhere not in self.peers.others or self.peers.is_backed_up:
+        if elsewhere is None or elsewhere not in self.peers.others or not self.peers.has_room():
             return False
         self.peers.tell(elsewhere, PUSH, [self.stored.id, message])
         return True

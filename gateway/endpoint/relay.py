@@ -11,7 +11,8 @@ from typing import Any
 
 from gateway.endpoint.exchange import Exchange, Headers, HttpError
 from gateway.endpoint.streams import Streams
-from gateway.protocol import jsonrpc, jsontext
+from gateway.endpoint.visit import Visit
+from gateway.protocol import jsonrpc
 from gateway.protocol.jsonrpc import RequestId, RpcError
 from gateway.protocol.jsontext import JSONObject, member
 from gateway.reasons import Reason
@@ -46,6 +47,11 @@ def handle_in(value: Any) -> object:
     return params.get("requestState") or params.get("taskId") or first
 
 
+def require_room(peers: Peers, caller: str) -> None:
+    if not peers.has_room(caller):
+        raise HttpError(503, "The gateway is overloaded.", [(b"retry-after", b"1")])
+
+
 class Relayed(Exchange):
     """The holder's end."""
 
@@ -64,7 +70,7 @@ class Relayed(Exchange):
             on_gone()
 
     def push(self, message: JSONObject) -> bool:
-        if not self.can_stream or self.is_over or self._peers.is_backed_up:
+        if not self.can_stream or self.is_over or not self._peers.has_room():
             return False
         self._tell(_PUSH, message)
         return True
@@ -81,11 +87,10 @@ class Relayed(Exchange):
             self.is_over = True
             self._on_gone()
 
-    def _tell(self, topic: str, message: Any = None, *more: Any) -> None:
-        # As text, so that the letter around a message does not count towards its nesting.
+    def _tell(self, topic: str, *content: Any) -> None:
         if not self.is_over:
             replica, id_ = self._key
-            self._peers.tell(replica, topic, [id_, jsontext.encode(message).decode(), *more])
+            self._peers.tell(replica, topic, [id_, *content])
 
 
 class Relay:
@@ -103,7 +108,7 @@ class Relay:
         self._on_held(_LEFT, Relayed.leave)
         self._on_held(_END, streams.end)
         peers.on(_PUSH, lambda sender, told: self._hear_push(sender, *told))
-        peers.on(_OPEN, lambda sender, told: self._hear_open(sender, told[0]))
+        peers.on(_OPEN, lambda sender, told: self._hear_open(sender, *told))
         peers.on(_FINISH, lambda sender, told: self._hear_finish(sender, *told))
         peers.on_gone.add(self._part_with)
 
@@ -112,14 +117,17 @@ class Relay:
         return bool(self._held)
 
     async def pass_on(
-        self, holder: str, exchange: Exchange, app: str, body: bytes, request: RequestId | None
+        self, holder: str, visit: Visit, body: bytes, request: RequestId | None
     ) -> None:
-        if self._peers.is_backed_up:
-            raise HttpError(503, "The gateway is overloaded.", [(b"retry-after", b"1")])
+        exchange, caller = visit.exchange, visit.caller.key
+        require_room(self._peers, caller)
+        # The holder's policy serves it. A stream would keep this one, and its servers, for ever.
+        visit.edition.guests.discard(exchange)
         key, sent = (holder, id_ := secrets.token_hex(8)), _Sent(exchange)
         self._sent[key] = sent
         try:
-            self._peers.tell(holder, _REQUEST, [id_, app, exchange.headers, body.decode()])
+            told = [id_, visit.app.name, exchange.headers, body.decode()]
+            self._peers.tell(holder, _REQUEST, told, caller)
             exchange.watch(sent.is_settled.set)
             await sent.is_settled.wait()
         finally:
@@ -144,19 +152,19 @@ class Relay:
 
         self._peers.on(topic, hear)
 
-    def _hear_push(self, sender: str, id_: str, message: str) -> None:
+    def _hear_push(self, sender: str, id_: str, message: JSONObject) -> None:
         if sent := self._sent.get((sender, id_)):
-            sent.exchange.push(jsontext.parse(message.encode()))
+            sent.exchange.push(message)
 
     def _hear_open(self, sender: str, id_: str) -> None:
         if sent := self._sent.get((sender, id_)):
             sent.exchange.open_stream()
 
-    def _hear_finish(self, sender: str, id_: str, body: str, status: int, headers: Any) -> None:
+    def _hear_finish(self, sender: str, id_: str, body: Any, status: int, headers: Any) -> None:
         if sent := self._sent.get((sender, id_)):
             sent.is_settled.set()
             raw = [(name.encode(), value.encode()) for name, value in headers]
-            sent.reply = status, jsontext.parse(body.encode()), raw
+            sent.reply = status, body, raw
 
     def _part_with(self, gone: str) -> None:
         for (holder, _), sent in self._sent.items():

@@ -13,10 +13,12 @@ from msgspec.structs import replace
 from gateway.audit.recorder import Recorder
 from gateway.endpoint.exchange import HttpError
 from gateway.endpoint.live import NO_STREAM, PUSH, Live
+from gateway.endpoint.relay import require_room
 from gateway.endpoint.visit import Visit
 from gateway.protocol import jsonrpc
 from gateway.protocol.jsonrpc import RequestId, Response
 from gateway.protocol.jsontext import JSONObject
+from gateway.replicas.backlog import NOBODY
 from gateway.replicas.peers import Peers
 from gateway.sessions import store
 from gateway.sessions.store import Session
@@ -90,15 +92,15 @@ class Sessions:
     async def take_answer(self, live: Live, response: Response) -> None:
         if (asker := await self._peers.holder_of(response.id)) is None:
             live.take_answer(response)
-        elif self._peers.is_backed_up:
-            raise HttpError(503, "The gateway is overloaded.", [(b"retry-after", b"1")])
         else:
-            self._tell_answer(asker, live.stored.id, response)
+            require_room(self._peers, live.stored.caller)
+            self._tell_answer(asker, live.stored.id, response, live.stored.caller)
 
     def cancel(self, live: Live, id_: RequestId) -> None:
         """The id is the host's own, and does not say which replica runs the call."""
         if not live.cancel(id_):
-            self._peers.tell_all(_CANCEL, [live.stored.id, id_])
+            require_room(self._peers, live.stored.caller)
+            self._peers.tell_all(_CANCEL, [live.stored.id, id_], live.stored.caller)
 
     async def _agree(self, id_: str) -> None:
         with suppress(TimeoutError):
@@ -168,5 +170,6 @@ class Sessions:
         if live := self._live.get(id_):
             live.cancel(request)
 
-    def _tell_answer(self, asker: str, id_: str, response: Response) -> None:
-        self._peers.tell(asker, _ANSWER, [id_, jsonrpc.response(response.id, response.outcome)])
+    def _tell_answer(self, asker: str, id_: str, response: Response, caller: str = NOBODY) -> None:
+        answer = jsonrpc.response(response.id, response.outcome)
+        self._peers.tell(asker, _ANSWER, [id_, answer], caller)

@@ -154,6 +154,7 @@ class Site:
         body = await exchange.body(visit.edition.policy.limits.request_bytes, seat.fit_body)
         # Or a body that is held back would keep a right that a reload has taken away.
         while visit.edition is not self.edition:
+            visit.edition.guests.discard(exchange)
             visit = await self._admit(exchange, app_name)
         visit.edition.guests.add(exchange)
         try:
@@ -193,8 +194,7 @@ class Site:
         try:
             handle = relay.handle_in(value)
             if handle and (holder := await self._peers.holder_of(handle)):
-                id_ = jsonrpc.id_of(value)
-                await self._relay.pass_on(holder, exchange, visit.app.name, body, id_)
+                await self._relay.pass_on(holder, visit, body, jsonrpc.id_of(value))
             else:
                 await era.serve(visit, value)
         except RpcError as error:

@@ -80,6 +80,10 @@ class Services:
     tally: Tally
     deadlines: WeakSet[asyncio.Timeout]
 
+    @property
+    def is_superseded(self) -> bool:
+        return self.recorder.trail.policy != self.policy.version
+
     def with_tickets(self, work: Callable[[Tickets], T]) -> asyncio.Future[T]:
         return self.recorder.transact(lambda ledger: work(Tickets(ledger.connection, self.keys)))
 

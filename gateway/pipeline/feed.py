@@ -105,6 +105,10 @@ class Feed:
     async def follow_task(self, handle: str) -> bool:
         params = {"taskId": handle}
         call = tasks.follow_up(self.services, self._host, "subscriptions/listen", params)
+        # The id means nothing to another process of the server, or means another caller's task.
+        if call.holder and call.holder not in self.services.living_pools:
+            self.unfollow(handle)
+            return False
         task_id = call.params["taskId"]
 
         def relay(method: str, params: JSONObject) -> None:

@@ -4,11 +4,12 @@ A letter may hold a token or a result, so it is sealed. Its sender, recipient an
 the seal, so whoever can write to the database can neither forge, redirect nor repeat one.
 """
 
+import itertools
+import json
 import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import msgspec
 import sqlalchemy as sql
 
 from gateway import telemetry
@@ -31,6 +32,7 @@ letters = sql.Table(
     sql.Column("number", sql.BigInteger, nullable=False),
     sql.Column("body", sql.Text, nullable=False),
 )
+_IS_CLAIMED = letters.c.recipient.in_(sql.select(replicas.c.id))
 
 
 class Letter(NamedTuple):
@@ -44,6 +46,8 @@ class Mail(NamedTuple):
     pulses: dict[str, Pulse]
     # Each letter's sender and content, in the order of sending.
     letters: list[tuple[str, Any]]
+    # By recipient: the number of the oldest letter from this replica that is still stored.
+    first_unread: dict[str, int]
 
 
 class Mailbox:
@@ -53,6 +57,13 @@ class Mailbox:
         self._read: dict[str, int] = {}
         self._to_delete: dict[str, int] = {}
         self._epoch = secrets.token_hex(8)
+        self._beats, self._committed_beat = itertools.count(), 0
+        self._awaits_reading = False
+        self._first_unread = (
+            sql.select(letters.c.recipient, sql.func.min(letters.c.number))
+            .where(letters.c.sender == id_, _IS_CLAIMED)
+            .group_by(letters.c.recipient)
+        )
         self._inbox = (
             sql.select(letters.c.sender, letters.c.number, letters.c.body)
             .where(letters.c.recipient == id_)
@@ -61,20 +72,30 @@ class Mailbox:
 
     def visit(self, outgoing: Sequence[Letter], silent: Mapping[str, Pulse], beats: bool) -> Mail:
         if outgoing or silent or beats or self._to_delete:
-            rows = [self._sealed(letter) for letter in outgoing]
-            with self._database.side_transaction() as connection:
-                self._beat(connection)
-                _strike_off(connection, silent)
-                if rows:
-                    connection.execute(letters.insert(), rows)
-                for sender, number in self._to_delete.items():
-                    theirs = (letters.c.recipient == self._id) & (letters.c.sender == sender)
-                    connection.execute(letters.delete().where(theirs, letters.c.number <= number))
-            self._to_delete = {}
+            self._write(outgoing, silent)
         with self._database.snapshot() as connection:
             pulses = {id_: Pulse(*rest) for id_, *rest in connection.execute(replicas.select())}
             found = connection.execute(self._inbox).all()
-        return Mail(pulses, [each for row in found for each in self._opened(*row)])
+            unread = connection.execute(self._first_unread).all() if self._awaits_reading else ()
+        self._awaits_reading = bool(unread)
+        opened = [each for row in found for each in self._opened(*row)]
+        return Mail(pulses, opened, dict(map(tuple, unread)))
+
+    def _write(self, outgoing: Sequence[Letter], silent: Mapping[str, Pulse]) -> None:
+        rows, beat = [self._sealed(letter) for letter in outgoing], next(self._beats)
+        self._awaits_reading |= bool(rows)
+        with self._database.side_transaction() as connection:
+            self._beat(connection, beat)
+            for id_, pulse in silent.items():
+                is_same = (replicas.c.epoch == pulse.epoch) & (replicas.c.beat == pulse.beat)
+                connection.execute(replicas.delete().where(replicas.c.id == id_, is_same))
+            if rows:
+                connection.execute(letters.insert(), rows)
+            for sender, number in self._to_delete.items():
+                theirs = (letters.c.recipient == self._id) & (letters.c.sender == sender)
+                connection.execute(letters.delete().where(theirs, letters.c.number <= number))
+            connection.execute(letters.delete().where(~_IS_CLAIMED))
+        self._to_delete, self._committed_beat = {}, beat
 
     def renew(self) -> None:
         """From its next beat on, the others see that this replica has been away."""
@@ -83,17 +104,21 @@ class Mailbox:
     def leave(self) -> None:
         with self._database.side_transaction() as connection:
             connection.execute(replicas.delete().where(replicas.c.id == self._id))
-            _discard_unclaimed(connection)
+            connection.execute(letters.delete().where(~_IS_CLAIMED))
 
-    def _beat(self, connection: sql.Connection) -> None:
-        own = replicas.update().where(replicas.c.id == self._id)
-        if not connection.execute(own.values(epoch=self._epoch, beat=replicas.c.beat + 1)).rowcount:
+    def _beat(self, connection: sql.Connection, beat: int) -> None:
+        """A crash of the database can take back the last letters. Their beats go with them."""
+        is_own = replicas.c.id == self._id
+        whole = replicas.update().where(is_own, replicas.c.beat >= self._committed_beat)
+        if not connection.execute(whole.values(epoch=self._epoch, beat=beat)).rowcount:
             self.renew()
-            connection.execute(replicas.insert(), {"id": self._id, "epoch": self._epoch, "beat": 0})
+            connection.execute(replicas.delete().where(is_own))
+            connection.execute(replicas.insert().values(id=self._id, epoch=self._epoch, beat=beat))
 
     def _sealed(self, letter: Letter) -> dict[str, Any]:
         context = ("letter", self._id, letter.recipient, str(letter.number))
-        body = self._keys.seal(msgspec.Raw(letter.json), *context)
+        # As text, since a seal limits nesting, and a letter nests deeper than the message in it.
+        body = self._keys.seal(letter.json.decode(), *context)
         return {
             "recipient": letter.recipient,
             "sender": self._id,
@@ -112,17 +137,4 @@ class Mailbox:
             telemetry.warning("letter_unreadable", sender=sender)
             return []
         self._read[sender] = number
-        return [(sender, content)]
-
-
-def _strike_off(connection: sql.Connection, silent: Mapping[str, Pulse]) -> None:
-    for id_, pulse in silent.items():
-        is_same = (replicas.c.epoch == pulse.epoch) & (replicas.c.beat == pulse.beat)
-        connection.execute(replicas.delete().where(replicas.c.id == id_, is_same))
-    if silent:
-        _discard_unclaimed(connection)
-
-
-def _discard_unclaimed(connection: sql.Connection) -> None:
-    unclaimed = letters.c.recipient.not_in(sql.select(replicas.c.id))
-    connection.execute(letters.delete().where(unclaimed))
+        return [(sender, json.loads(content))]

@@ -19,6 +19,7 @@ from typing import Any
 from gateway import telemetry
 from gateway.keys import Keys
 from gateway.protocol import jsontext
+from gateway.replicas.backlog import NOBODY, Backlog
 from gateway.replicas.mailbox import Letter, Mail, Mailbox
 from gateway.replicas.roster import SILENT_SECONDS, Roster
 from gateway.store.database import Database, StoreError
@@ -29,7 +30,6 @@ _BEAT_SECONDS = 1
 # Between polls: when alone, when among others, and for a while after any letter.
 _ALONE_SECONDS, _QUIET_SECONDS, _LIVELY_SECONDS = 0.5, 0.1, 0.01
 _LIVELY_FOR_SECONDS = 0.5
-_MOST_UNSENT_BYTES = 64 * 2**20
 _FAREWELL_SECONDS = 1
 
 
@@ -47,7 +47,7 @@ class Peers:
         self._handlers: dict[str, Callable[[str, Any], None]] = {"answer": self._take_answer}
         self._numbers = itertools.count(1)
         self._outbox: list[Letter] = []
-        self._unsent_bytes = 0
+        self._backlog, self._last_sent = Backlog(), 0
         self._questions: dict[tuple[str, str], asyncio.Future[Any]] = {}
         self._answering: set[asyncio.Task[None]] = set()
         self._wake = asyncio.Event()
@@ -60,9 +60,9 @@ class Peers:
         """As of the last poll."""
         return self._roster.present.keys() - {self.id}
 
-    @property
-    def is_backed_up(self) -> bool:
-        return self._unsent_bytes > _MOST_UNSENT_BYTES
+    def has_room(self, caller: str = NOBODY) -> bool:
+        """To be asked before any letter that a host or a server can cause at will."""
+        return self._backlog.has_room(caller)
 
     async def others_now(self) -> Collection[str]:
         """With any that began a moment ago. Raises StoreError."""
@@ -87,15 +87,16 @@ class Peers:
         """`handler` gets the sender and the content of each such letter."""
         self._handlers[topic] = handler
 
-    def tell(self, replica: str, topic: str, content: Any) -> None:
+    def tell(self, replica: str, topic: str, content: Any, caller: str = NOBODY) -> None:
+        """Until it has been read, the letter counts towards this caller's share."""
         letter = Letter(replica, next(self._numbers), jsontext.encode([topic, content]))
         self._outbox.append(letter)
-        self._unsent_bytes += len(letter.json)
+        self._backlog.add(replica, letter.number, caller, len(letter.json))
         self._wake.set()
 
-    def tell_all(self, topic: str, content: Any) -> None:
-        for replica in self.others if not self.is_backed_up else ():
-            self.tell(replica, topic, content)
+    def tell_all(self, topic: str, content: Any, caller: str = NOBODY) -> None:
+        for replica in self.others:
+            self.tell(replica, topic, content, caller)
 
     def answer(self, topic: str, handler: Callable[[Any], Awaitable[Any]]) -> None:
         async def reply(sender: str, id_: str, content: Any) -> None:
@@ -173,7 +174,8 @@ class Peers:
         visit = partial(self._mailbox.visit, outgoing, silent, beats)
         mail = await asyncio.wrap_future(self._thread.submit(visit))
         del self._outbox[: len(outgoing)]
-        self._unsent_bytes -= sum(len(letter.json) for letter in outgoing)
+        self._last_sent = outgoing[-1].number if outgoing else self._last_sent
+        self._backlog.settle(self._last_sent, mail.first_unread)
         if beats:
             self._beat_due = now + _BEAT_SECONDS
         if outgoing or mail.letters:
@@ -189,24 +191,25 @@ class Peers:
             # Another has taken it for dead.
             self._part_with_all()
         gone, come = self._roster.update(mail.pulses, now)
-        for replica in set(come) - {self.id, *gone}:
-            _call_each(self.on_come, replica)
-        # The last words of one that has left come before the news of that.
+        # The first words of one that is back come after the news, and last words before it.
+        for replica in come:
+            if replica in gone:
+                self._part_with(replica)
+            if replica != self.id:
+                _call_each(self.on_come, replica)
         for sender, (topic, content) in mail.letters:
             # During an upgrade, a newer replica may write of things that this one does not know.
             if handler := self._handlers.get(topic):
                 _call_each([handler], sender, content)
-        for replica in gone:
+        for replica in {*gone, *(sender for sender, _ in mail.letters)} - mail.pulses.keys():
             self._part_with(replica)
-            if replica in come:
-                _call_each(self.on_come, replica)
 
     def _lose_touch(self, cause: Exception) -> None:
         if self.is_in_touch:
             telemetry.warning("database_unreachable", cause=str(cause))
         self.is_in_touch = False
         if time.monotonic() - self._polled > SILENT_SECONDS:
-            self._outbox, self._unsent_bytes = [], 0
+            self._outbox, self._backlog = [], Backlog()
             self._mailbox.renew()
             self._part_with_all()
 
