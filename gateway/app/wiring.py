@@ -172,7 +172,8 @@ def _as_run(server: Server) -> Server:
 
 
 def _is_confined(credentials: Credentials, pool: Pool) -> bool:
-    return not pool.reach.is_too_wide_for(credentials.protected)
+    has_sandbox = credentials.launch.command and not credentials.launch.waiver
+    return not (has_sandbox and pool.reach.is_too_wide_for(credentials.protected))
 
 
 @asynccontextmanager

@@ -44,7 +44,6 @@ _signing_due = WeakKeyDictionary[Recorder, float]()
 def attending(
     recorder: Recorder, database: Database, policy: Policy, streams: Sequence[Stream] = ()
 ) -> Iterator[None]:
-    recorder.trail.hashed_apps = {name for name, app in policy.apps.items() if app.hashes_arguments}
     couriers = [Courier(stream, database, partial(_in_turn, recorder)) for stream in streams]
     jobs = [
         _summarise(recorder),

@@ -195,12 +195,23 @@ async def _check_pin(call: Call, instance: Instance) -> None:
         raise Refusal(Reason.UPSTREAM_UNAVAILABLE, words)
 
 
-async def _commit(services: Services, call: Call) -> None:
-    """No audit record, no call. Its commit also spends the approval and remembers the touch."""
+def _refuse_if_outwaited(services: Services, call: Call) -> None:
+    """A wait for a person takes minutes, in which the host can leave or a right be taken away."""
     if call.has_waited and call.host.is_gone():
         raise Refusal(
             Reason.APPROVAL_PENDING, "The host left while this waited, so it did not run."
         )
+    if (call.has_waited or call.sign_in_answer) and services.is_superseded:
+        raise Refusal(
+            Reason.APPROVAL_PENDING if call.has_waited else Reason.SIGN_IN_REQUIRED,
+            "The policy changed while this waited, so it did not run. Call it again.",
+            approval=call.ticket.id if call.ticket else None,
+        )
+
+
+async def _commit(services: Services, call: Call) -> None:
+    """No audit record, no call. Its commit also spends the approval and remembers the touch."""
+    _refuse_if_outwaited(services, call)
     record = call.record("call", decision=Verdict.ALLOW)
     call.entry = entry = touches.entry_of(call)
     call.is_recorded = True

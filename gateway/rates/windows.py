@@ -43,7 +43,8 @@ def rates_of(policy: Policy, app: App, caller: Caller, offer: Offer | None) -> d
         rates[f"all {app.name}"] = app.total_rate_limit
     if offer and offer.rate_limit:
         rates[f"tool {offer.server} {len(offer.name)} {offer.name} {caller.key}"] = offer.rate_limit
-    return rates
+    # An entry ends by the period of its time. A reload to a shorter one must not wait for those.
+    return {f"{rate.seconds:g} {key}": rate for key, rate in rates.items()}
 
 
 def charge(windows: MutableMapping[str, Window], bill: Bill, now: float) -> Full | None:
