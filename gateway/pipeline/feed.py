@@ -14,7 +14,8 @@ from gateway.policy.snapshot import App
 from gateway.protocol.catalog import LISTINGS, Kind
 from gateway.protocol.jsonrpc import RpcError
 from gateway.protocol.jsontext import JSONObject, member
-from gateway.reasons import Refusal
+from gateway.reasons import Reason, Refusal
+from gateway.store.database import StoreError
 from gateway.upstream.backoff import Backoff
 from gateway.upstream.connection import Notify
 from gateway.upstream.failures import UpstreamError
@@ -65,11 +66,14 @@ class Feed:
         self._tell_changes(self._lists.keys(), has_new_routes)
 
     async def decide_again(self) -> None:
+        """Raises StoreError, and the stream must end, or it would go deaf without a word."""
         for key, following in list(self._following.items()):
             try:
                 if key in self._following:
                     await following.again()
-            except RpcError:
+            except RpcError as error:
+                if member(error.members, "data").get("reason") == Reason.AUDIT_UNAVAILABLE:
+                    raise StoreError("A subscription could not be recorded.") from None
                 self.unfollow(key)
 
     def _served(self, kind: Kind) -> list[JSONObject]:

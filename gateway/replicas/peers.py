@@ -160,6 +160,10 @@ class Peers:
                 await self._poll()
             except StoreError as error:
                 self._lose_touch(error)
+            except Exception as error:
+                # Every feature needs the next poll. This one may have lost letters.
+                telemetry.error("poll_failed", error)
+                self._start_afresh()
             this.set_result(None)
             if not self.is_in_touch:
                 await asyncio.sleep(_QUIET_SECONDS)
@@ -209,9 +213,12 @@ class Peers:
             telemetry.warning("database_unreachable", cause=str(cause))
         self.is_in_touch = False
         if time.monotonic() - self._polled > SILENT_SECONDS:
-            self._outbox, self._backlog = [], Backlog()
-            self._mailbox.renew()
-            self._part_with_all()
+            self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self.is_in_touch, self._outbox, self._backlog = False, [], Backlog()
+        self._mailbox.renew()
+        self._part_with_all()
 
     def _part_with_all(self) -> None:
         """The others have given this one up, and all that was under way between them."""

@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from gateway.config.protection import Protected
+from gateway.upstream.sandbox.reach import Reach
 from tests.app.test_reload import events, only, pid_of
 from tests.support.hosts import LEGACY, reason, said
 from tests.support.world import SCRIPTED, WAIVER, eventually, tool
@@ -61,6 +63,38 @@ def test_a_subscription_is_decided_by_the_new_policy_before_its_stream_has_moved
     assert ["result" in each for each in replies] == [False, True]
 
 
+@pytest.mark.sqlite
+def test_a_stream_whose_subscriptions_cannot_be_recorded_again_ends(world):
+    world.start({"one": world.scripted().entry()}, only("read", resources={"one": ["n://*"]}))
+    host, wanted = world.host(), {"notifications": {"resourceSubscriptions": ["n://a"]}}
+    with host.stream(host.message("subscriptions/listen", wanted)) as heard:
+        next(heard)
+        world.sql(
+            "CREATE TRIGGER fault BEFORE INSERT ON audit_records WHEN NEW.kind = 'call' "
+            "BEGIN SELECT RAISE(ABORT, 'full'); END"
+        )
+        world.gateway.send_signal(signal.SIGHUP)
+        with ThreadPoolExecutor() as threads:
+            last = threads.submit(list, heard)
+            try:
+                assert last.result(8)[-1]["error"]["data"]["reason"] == "audit_unavailable"
+            finally:
+                world.gateway.kill()
+
+
+def test_a_call_in_flight_stays_hashed_when_its_app_stops_hashing(world):
+    server = world.scripted()
+    servers, approval = {"one": server.entry()}, {"wait": "30s"}
+    world.start(servers, only("write", approval=approval, audit_arguments="hashes"))
+    with ThreadPoolExecutor() as threads:
+        threads.submit(world.host().call, "write", word="confidential")
+        (held,) = eventually(lambda: world.audit(reason="approval_pending"))
+        reload(world, servers, only("write", approval=approval))
+        world.run("approvals", "deny", held["approval"], "--yes")
+    assert world.audit(kind="call", reason="approval_denied")
+    assert "confidential" not in json.dumps(world.audit())
+
+
 def test_a_sandbox_that_reaches_a_new_secret_is_replaced(world):
     assert not WAIVER, "this needs Landlock"
     server, other = world.scripted(), world.scripted("other", "http")
@@ -80,6 +114,12 @@ def test_a_sandbox_that_reaches_a_new_secret_is_replaced(world):
     eventually(lambda: events(world, "retired"))
     assert pid_of(host) != pid
     eventually(lambda: not psutil.pid_exists(pid))
+
+
+def test_a_sandbox_that_is_still_being_made_is_kept_only_if_nothing_new_is_protected(tmp_path):
+    reach = Reach(Protected.of(tmp_path, None, []))
+    assert not reach.is_too_wide_for(Protected.of(tmp_path, None, []))
+    assert reach.is_too_wide_for(Protected.of(tmp_path, None, ["/run/secrets/new"]))
 
 
 def test_a_search_finds_what_the_new_policy_lists_and_a_swapped_folder_counts(world):

@@ -78,3 +78,14 @@ async def test_no_letter_is_kept_for_one_that_is_gone(world, opened):
             b.tell("a", "word", "late")
             await b.others_now()
         assert world.sql("SELECT * FROM letters") == []
+
+
+@pytest.mark.sqlite
+async def test_polling_outlasts_a_fault_and_owns_up_to_what_it_may_have_lost(world, opened):
+    b, heard = watched(opened)
+    async with b.enrolled():
+        world.sql("INSERT INTO letters VALUES (:id, 'a', 1, x'00')", id=b.id)
+        async with asyncio.timeout(5):
+            while ("gone", b.id) not in heard:
+                await asyncio.sleep(0.02)
+            assert await b.others_now() == set()
