@@ -1,5 +1,7 @@
 """The `gateway` command. Each subcommand is a module here, imported only when it is run."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -50,6 +52,10 @@ class _Gateway(click.Group):
             formatter.write_dl(list(_COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Imports make objects that last. Searching them for cycles, as they come and again at
+        # exit, would take a third of a short command's time.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except GatewayError as error:

@@ -1,5 +1,3 @@
-import atexit
-import gc
 import json
 import time
 from collections.abc import Iterator, Sequence
@@ -32,8 +30,6 @@ _POLL_SECONDS = 0.2
 @click.option("--follow", "-f", is_flag=True, help="Go on to show new records, until Ctrl-C.")
 def list_(as_json: bool, limit: int, follow: bool, **filters: str | None) -> None:
     """Show the newest records that match, oldest first."""
-    # Collecting the modules at exit would take longer than most queries.
-    atexit.register(gc.freeze)
     query = query_of(filters)
     if follow and query.until:
         raise click.UsageError("--follow has no end, so it takes no --until.")
