@@ -13,17 +13,15 @@ from statistics import median
 
 from benchmarks import callers, load
 from benchmarks.ceiling import ceiling
-from benchmarks.client import Client, check_echo
+from benchmarks.client import Client
 from benchmarks.contenders import Contender, Rig, direct, gateway
 from benchmarks.load import Target
 from benchmarks.report import MB, Report
 from benchmarks.rounds import CONNECTIONS, compare
 from benchmarks.sandbox import sandbox
 from benchmarks.serving import reload, streams
-from gateway.demo.stage import expect
-from gateway.pipeline.results import DECISION
+from benchmarks.wide.case import wide
 from gateway.protocol import revisions
-from gateway.protocol.jsontext import JSONObject, member
 from gateway.scanning.guard import Guard
 from tests.support.postgres import Cluster
 
@@ -68,30 +66,6 @@ def memory(rig: Rig, report: Report) -> None:
     growth = int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) * 1024 - before
     measured = f"{growth / MB:.0f} MB, {growth / size:.1f} times"
     report.target("One 20 MB result adds at most 5 times its size", measured, growth <= 5 * size)
-
-
-def write(rig: Rig, report: Report) -> None:
-    """Approving is a person's time, so only the two requests are timed, one write at a time."""
-    tickets: dict[str, JSONObject] = {}
-
-    async def ask(client: Client) -> None:
-        arguments = client.endpoint.new_arguments()
-        decision = member(member(await client.call("echo_1", arguments), "_meta"), DECISION)
-        expect(decision.get("reason") == "approval_pending", "the write was not held.")
-        tickets[decision["approval"]] = arguments
-
-    async def run_approved(client: Client) -> None:
-        ticket, arguments = tickets.popitem()
-        check_echo(await client.call("run_approved", {"id": ticket}), arguments)
-
-    with _gateway_over_http(rig, 2) as (ours, target):
-        load.run(target, 1, rig.seconds / 2)
-        held = [load.run(target, 1, 0, ask) for _ in range(3 * rig.rounds)]
-        for ticket in tickets:
-            ours.stage.run("approvals", "approve", ticket, "--yes")
-        ran = [load.run(target, 1, 0, run_approved) for _ in held]
-    for name, calls in (("a write held for approval", held), ("an approved write", ran)):
-        report.rows[f"Gateway, {name}"] = {"p50 ms": f"{median(c.p50_ms for c in calls):.2f}"}
 
 
 def tokens(rig: Rig, report: Report) -> None:
@@ -158,7 +132,6 @@ CASES: dict[str, Callable[[Rig, Report], None]] = {
         legacy,
         postgres,
         memory,
-        write,
         tokens,
         sandbox,
         rules,
@@ -166,5 +139,6 @@ CASES: dict[str, Callable[[Rig, Report], None]] = {
         streams,
         reload,
         ceiling,
+        wide,
     )
 }

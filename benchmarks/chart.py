@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import NamedTuple
 
-_TITLE = "Small calls a second, on one core"
+_TITLE = "Small calls per second, on one core"
 _GREY, _BLUE = "#767d86", "#2f7de1"
 _WIDTH, _LABELS, _LONGEST_BAR, _ROW = 640, 200, 380, 26
 

@@ -2,8 +2,9 @@
 
 import asyncio
 import itertools
+import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -17,7 +18,8 @@ from gateway.protocol.jsontext import JSONObject
 
 RESULT_BYTES = 200
 
-_META = {revisions.VERSION: revisions.MODERN, revisions.CAPABILITIES: {}}
+_CAPABILITIES: JSONObject = {"elicitation": {}}
+_META = {revisions.VERSION: revisions.MODERN, revisions.CAPABILITIES: _CAPABILITIES}
 _numbers = itertools.count(1)
 
 
@@ -62,8 +64,10 @@ class Client(asyncio.Protocol):
         self._parser = httptools.HttpResponseParser(self)
         self._chunks: list[bytes] = []
         self._is_waiting = False
-        self._head = (
-            f"POST {endpoint.path} HTTP/1.1\r\nhost: 127.0.0.1:{endpoint.port}\r\n"
+        self._has_body = asyncio.Event()
+        self._session = ""
+        self.last_status, self.last_location, self.last_body = 0, "", b""
+        self._mcp_headers = (
             "content-type: application/json\r\n"
             "accept: application/json, text/event-stream\r\n"
             f"mcp-protocol-version: {endpoint.revision}\r\n"
@@ -80,24 +84,47 @@ class Client(asyncio.Protocol):
         self._parser.feed_data(data)
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if name.lower() == b"mcp-session-id" and "mcp-session-id" not in self._head:
-            self._head += f"mcp-session-id: {value.decode()}\r\n"
+        match name.lower():
+            case b"mcp-session-id":
+                self._session = f"mcp-session-id: {value.decode()}\r\n"
+            case b"location":
+                self.last_location = value.decode()
 
     def on_body(self, body: bytes) -> None:
         self._chunks.append(body)
+        self._has_body.set()
 
     def on_message_complete(self) -> None:
-        if not self._reply.done():
-            self._reply.set_result(b"".join(self._chunks))
+        self.last_status, self.last_body = self._parser.get_status_code(), b"".join(self._chunks)
         self._chunks.clear()
+        if not self._reply.done():
+            self._reply.set_result(self.last_body)
 
-    async def _post(self, message: JSONObject, headers: str = "") -> bytes:
-        body = msgspec.json.encode({"jsonrpc": "2.0", **message})
+    async def first_event(self) -> bytes:
+        """The data that a reply begins with, while the rest is still to come."""
+        while not (found := re.search(rb"^data: ?(.+)\n", b"".join(self._chunks), re.MULTILINE)):
+            self._has_body.clear()
+            await self._has_body.wait()
+        return found[1]
+
+    @asynccontextmanager
+    async def second_connection(self) -> AsyncIterator["Client"]:
+        async with _open(self.endpoint) as second:
+            second._session = self._session
+            yield second
+
+    async def fetch(self, method: str, path: str, headers: str, body: bytes = b"") -> bytes:
         self._reply, self._is_waiting = asyncio.get_running_loop().create_future(), True
-        headers += f"authorization: Bearer {self.token}\r\n"
-        head = f"{self._head}{headers}content-length: {len(body)}\r\n\r\n"
-        self._transport.write(head.encode() + body)
+        head = f"{method} {path} HTTP/1.1\r\nhost: 127.0.0.1:{self.endpoint.port}\r\n{headers}"
+        self._transport.write(f"{head}content-length: {len(body)}\r\n\r\n".encode() + body)
         return await self._reply
+
+    def _headers(self) -> str:
+        return f"{self._mcp_headers}{self._session}authorization: Bearer {self.token}\r\n"
+
+    async def post(self, message: JSONObject, headers: str = "") -> bytes:
+        body = msgspec.json.encode({"jsonrpc": "2.0", **message})
+        return await self.fetch("POST", self.endpoint.path, headers + self._headers(), body)
 
     async def request(self, method: str, **params: Any) -> JSONObject:
         return msgspec.json.decode(await self.raw_request(method, **params), type=dict)
@@ -106,10 +133,11 @@ class Client(asyncio.Protocol):
         """The result, still as JSON text."""
         id_, headers = next(_numbers), ""
         if self.endpoint.revision == revisions.MODERN:
-            params["_meta"] = _META
+            params["_meta"] = _META | params.get("_meta", {})
             headers = f"mcp-method: {method}\r\n"
-            headers += f"mcp-name: {params['name']}\r\n" if "name" in params else ""
-        body = await self._post({"id": id_, "method": method, "params": params}, headers)
+            if name := params.get("name") or params.get("uri"):
+                headers += f"mcp-name: {name}\r\n"
+        body = await self.post({"id": id_, "method": method, "params": params}, headers)
         # In an event stream, the reply is the last event.
         text = body if body.startswith(b"{") else body.rpartition(b"data:")[2]
         with suppress(msgspec.DecodeError):
@@ -122,10 +150,15 @@ class Client(asyncio.Protocol):
         await self.request(
             "initialize",
             protocolVersion=self.endpoint.revision,
-            capabilities={},
+            capabilities=_CAPABILITIES,
             clientInfo={"name": "benchmarks", "version": "1"},
         )
-        await self._post({"method": "notifications/initialized"})
+        await self.post({"method": "notifications/initialized"})
+
+    async def end_session(self) -> None:
+        """Or each round would leave its sessions to weigh on the next."""
+        if self._session:
+            await self.fetch("DELETE", self.endpoint.path, self._headers())
 
     async def call(self, name: str, arguments: JSONObject) -> JSONObject:
         return await self.request("tools/call", name=name, arguments=arguments)
@@ -136,13 +169,18 @@ class Client(asyncio.Protocol):
 
 
 @asynccontextmanager
-async def connect(endpoint: Endpoint) -> AsyncIterator[Client]:
+async def _open(endpoint: Endpoint) -> AsyncIterator[Client]:
     transport, client = await asyncio.get_running_loop().create_connection(
         lambda: Client(endpoint), "127.0.0.1", endpoint.port
     )
-    try:
+    with closing(transport):
+        yield client
+
+
+@asynccontextmanager
+async def connect(endpoint: Endpoint) -> AsyncIterator[Client]:
+    async with _open(endpoint) as client:
         if endpoint.revision != revisions.MODERN:
             await client.shake_hands()
         yield client
-    finally:
-        transport.close()
+        await client.end_session()

@@ -4,7 +4,7 @@ import json
 import platform
 import secrets
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -78,9 +78,14 @@ def stdio_server(rig: Rig) -> JSONObject:
 
 @contextmanager
 def gateway(
-    rig: Rig, server: JSONObject, apps: int = 1, rules_each: int = 1, database: str | None = None
+    rig: Rig,
+    server: JSONObject,
+    apps: int = 1,
+    rules_each: int = 1,
+    database: str | None = None,
+    adapt: Callable[[Stage, JSONObject], None] | None = None,
 ) -> Iterator[Contender]:
-    """With a rule, labels, a rate limit and metrics. Its trail must account for every call."""
+    """With a rule, labels, a rate limit and metrics. Its trail must account for every echo."""
     stage = rig.new_stage()
     stage.env["METRICS_SECRET"] = secrets.token_hex()
     names = ["bench", *(f"other-{number}" for number in range(1, apps))]
@@ -100,6 +105,8 @@ def gateway(
     if database:
         stage.env |= {"DATABASE_URL": database, "DATABASE_KEY": secrets.token_hex(32)}
         policy |= {"database": "${DATABASE_URL}", "database_key": "${DATABASE_KEY}"}
+    if adapt:
+        adapt(stage, policy)
     (stage.policies / "policy.yaml").write_text(json.dumps(policy))
     stage.run("pin", "--yes", *WAIVER)
     token = stage.run("token", "issue", "bench", "--subject", "load")
@@ -108,7 +115,8 @@ def gateway(
     yield Contender(stage, command, endpoint, f"{__version__}, Python {platform.python_version()}")
 
     calls = stage.run("audit", "export", "--kind", "call", "--decision", "allow").splitlines()
-    recorded = sorted(json.loads(line)["arguments"]["value"] for line in calls)
+    arguments = (json.loads(line)["arguments"] or {} for line in calls)
+    recorded = sorted(each["value"] for each in arguments if "value" in each)
     expect(
         recorded == sorted(endpoint.sent),
         f"the trail's {len(recorded)} calls are not the {len(endpoint.sent)} that were sent.",

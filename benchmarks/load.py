@@ -30,7 +30,9 @@ class Target:
         return [each for each in family if each.cpu_affinity() == cores]
 
     def resident(self) -> int:
-        return sum(each.memory_info().rss for each in self.processes())
+        """A forked child shares pages with its parent, so only its own are added."""
+        parent, *children = self.processes()
+        return int(parent.memory_info().rss + sum(c.memory_full_info().uss for c in children))
 
 
 class Round(NamedTuple):

@@ -21,12 +21,13 @@ def interleave(
     work: Work | Mapping[K, Work] = Client.echo,
     connections: int = CONNECTIONS,
     beside: Work | None = None,
+    warm: bool = True,
 ) -> dict[K, Round]:
     """The median of each figure. The first turn only warms up."""
     works = work if isinstance(work, Mapping) else dict.fromkeys(targets, work)
     _, *turns = (
         {
-            key: load.run(target, connections, rig.seconds, works[key], beside, warm=True)
+            key: load.run(target, connections, rig.seconds, works[key], beside, warm=warm)
             for key, target in targets.items()
         }
         for _ in range(1 + rig.rounds)

@@ -13,12 +13,17 @@ import msgspec
 import uvloop
 
 _IDENTITY = {"name": "upstream", "version": "1"}
-_DISCOVERY = {
+DISCOVERY = {
     "supportedVersions": ["2026-07-28"],
     "capabilities": {"tools": {}},
     "_meta": {"io.modelcontextprotocol/serverInfo": _IDENTITY},
 }
-_CACHING = {"ttlMs": 300_000, "cacheScope": "public"}
+HANDSHAKE = {
+    "protocolVersion": "2025-11-25",
+    "capabilities": {"tools": {}},
+    "serverInfo": _IDENTITY,
+}
+CACHING = {"ttlMs": 300_000, "cacheScope": "public"}
 # With what makes work for a parser and a guard: escapes, an address, numbers.
 _PROSE = (
     "\nThe deploy of release 4.12 finished at 09:41, and the queue was empty six minutes later. "
@@ -59,12 +64,11 @@ def answer(message: dict[str, Any], listed: list[dict[str, Any]]) -> bytes:
             text = echo(arguments["value"], arguments["size"])
             result = {"content": [{"type": "text", "text": text}]}
         case "tools/list":
-            result = {"tools": listed, **_CACHING}
+            result = {"tools": listed, **CACHING}
         case "server/discover":
-            result = _DISCOVERY | _CACHING
+            result = DISCOVERY | CACHING
         case "initialize":
-            result = {"protocolVersion": "2025-11-25", "serverInfo": _IDENTITY}
-            result["capabilities"] = _DISCOVERY["capabilities"]
+            result = HANDSHAKE
         case "ping":
             result = {}
         case _:
