@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from weakref import WeakSet
 
 from gateway.approvals.standing import TimedGrant
@@ -88,7 +88,7 @@ class Services:
         return self.recorder.transact(lambda ledger: work(Tickets(ledger.connection, self.keys)))
 
     def pool_of(self, call: "Call") -> Pool:
-        return self.living_pools.get(call.holder) or self.pools[call.target.server]
+        return self.living_pools.get(call.holder.pool) or self.pools[call.target.server]
 
     def expire_calls(self) -> None:
         """Gives every open call its answer now, while there is still a process to give it."""
@@ -150,6 +150,17 @@ class Round:
     ticket: str | None
 
 
+class Holder(NamedTuple):
+    """The ids of the pool, and of its process or session, that hold a call's rounds or its task."""
+
+    pool: str
+    instance: str
+
+
+# For a stateless server.
+NO_HOLDER = Holder("", "")
+
+
 @dataclass(slots=True)
 class Call:
     """One request on its way to a server. The fields from `id` on fill in as it goes."""
@@ -166,8 +177,7 @@ class Call:
     task_handle: str | None = None
     follows: str | None = None
     follows_causes: Sequence[str] = ()
-    # The id of the pool that holds its rounds or its task. Empty where the server is stateless.
-    holder: str = ""
+    holder: Holder = NO_HOLDER
     id: str = field(default_factory=new_id)
     trace: Trace | None = None
     # The id of the last attempt at this request that left a record.

@@ -110,7 +110,7 @@ class Feed:
         params = {"taskId": handle}
         call = tasks.follow_up(self.services, self._host, "subscriptions/listen", params)
         # The id means nothing to another process of the server, or means another caller's task.
-        if call.holder and call.holder not in self.services.living_pools:
+        if call.holder.pool and call.holder.pool not in self.services.living_pools:
             self.unfollow(handle)
             return False
         task_id = call.params["taskId"]
@@ -169,6 +169,7 @@ class Feed:
         while True:
             try:
                 async with self._host.lease(pool) as instance:
+                    tasks.check_holder(call, pool, instance)
                     call.tokens = instance.tokens
                     await instance.connection.listen(wanted, hear)
             except RpcError:

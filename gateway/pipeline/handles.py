@@ -6,16 +6,16 @@ empty, and any replica serves the next request itself.
 
 from typing import Any
 
-from gateway.pipeline.context import Call, Services
+from gateway.pipeline.context import Call, Holder, Services
 
 
 def seal(services: Services, call: Call, value: Any, *context: str) -> str:
-    address = call.holder and services.peers.address(call.holder)
-    return f"{address}.{services.keys.seal(value, address, *context)}"
+    address = call.holder.pool and services.peers.address(call.holder.pool)
+    return f"{address}.{services.keys.seal([call.holder.instance, value], address, *context)}"
 
 
-def unseal(services: Services, handle: str, *context: str) -> tuple[str, Any]:
-    """The id of its pool, and what was sealed. Another replica's id matches none."""
+def unseal(services: Services, handle: str, *context: str) -> tuple[Holder, Any]:
+    """Its holder, and what was sealed. Another replica's pool matches none here."""
     address, _, sealed = handle.partition(".")
-    value = services.keys.unseal(sealed, address, *context)
-    return address.removeprefix(services.peers.id), value
+    instance, value = services.keys.unseal(sealed, address, *context)
+    return Holder(address.removeprefix(services.peers.id), instance), value

@@ -8,6 +8,8 @@ from gateway.protocol.catalog import Kind
 from gateway.protocol.jsonrpc import RpcError
 from gateway.protocol.jsontext import JSONObject, member
 from gateway.upstream.failures import NoAnswer
+from gateway.upstream.instance import Instance
+from gateway.upstream.pool import Pool
 
 METHODS = ("tasks/get", "tasks/update", "tasks/cancel")
 
@@ -51,6 +53,12 @@ def follow_up(services: Services, host: Host, method: str, params: JSONObject) -
         follows_causes=causes,
         holder=holder,
     )
+
+
+def check_holder(call: Call, pool: Pool, instance: Instance) -> None:
+    """A shared server's next process may have given the same id to another caller's task."""
+    if call.task_handle and pool.server.shared and call.holder.instance not in ("", instance.id):
+        raise RpcError(jsonrpc.INVALID_PARAMS, "There is no such task.")
 
 
 def screen(services: Services, call: Call, task: JSONObject, handle: str) -> JSONObject:

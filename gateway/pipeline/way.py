@@ -18,9 +18,10 @@ from gateway.pipeline import (
     searching,
     signin,
     spans,
+    tasks,
     touches,
 )
-from gateway.pipeline.context import Call, Services, StartOver
+from gateway.pipeline.context import Call, Holder, Services, StartOver
 from gateway.policy.decision import decide
 from gateway.policy.verdicts import Verdict
 from gateway.protocol import mirrors
@@ -158,7 +159,9 @@ async def _send(services: Services, call: Call) -> JSONObject:
         deadline = asyncio.timeout(offer.timeout)
         services.deadlines.add(deadline)
         async with deadline, call.host.lease(pool) as instance:
-            call.holder = "" if instance.connection.is_stateless else pool.id
+            tasks.check_holder(call, pool, instance)
+            if not instance.connection.is_stateless:
+                call.holder = Holder(pool.id, instance.id)
             await _check_pin(call, instance)
             check_round = partial(_check_round, services, call, instance)
             call.tokens = instance.tokens

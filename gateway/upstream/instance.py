@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import secrets
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -32,6 +33,7 @@ class Instance:
     def __init__(
         self, dialer: Dialer, holds: ServerHolds, on_end: Callable[["Instance"], None]
     ) -> None:
+        self.id = secrets.token_hex(8)
         self.holds = holds
         self.owner: Owner | None = None
         self.leases = 0

@@ -111,3 +111,22 @@ def test_a_write_needs_approval_as_a_task_too(module_world, scripted):
     host, before = module_world.host("scripted", revision=LEGACY), len(scripted.requests())
     assert ticket(host.result("tasks/result", {"taskId": start(host, "write")}))
     assert len(scripted.requests()) == before
+
+
+def test_a_shared_servers_next_process_is_not_asked_for_a_task_of_its_last(world):
+    """It may count its ids from 1 again, and so give one to another caller."""
+    server = world.scripted()
+    world.start({"one": server.entry(shared=True)})
+    ana, bo = (world.host(subject=who, capabilities=TASKS) for who in ("ana", "bo"))
+    created = {"resultType": "task", "taskId": "1", "status": "working"}
+    handle = ana.call("read", do="return", result=created)["taskId"]
+    ana.call("read", do="die")
+    bos = bo.call("read", do="return", result=created)["taskId"]
+
+    assert ana.request("tasks/get", {"taskId": handle})["error"]["code"] == -32602
+    listen = ana.message("subscriptions/listen", {"notifications": {"taskIds": [handle]}})
+    with ana.stream(listen) as heard:
+        assert next(heard)["params"]["notifications"] == {}
+    assert not server.requests("tasks/get")
+    bo.request("tasks/get", {"taskId": bos})
+    assert server.requests("tasks/get")
