@@ -43,7 +43,7 @@ def main(quick: bool, only: tuple[str, ...]) -> None:
     report = Report()
     # Not the system's temporary folder: that may be in memory, where an audit commit is free.
     with TemporaryDirectory(dir=CACHE) as folder:
-        rounds, seconds = (1, 0.4) if quick else (5, 2)
+        rounds, seconds = (1, 0.4) if quick else (5, 1.5)
         rig = Rig(Path(folder), cores[-1], cores[0], rounds, seconds)
         try:
             _run(

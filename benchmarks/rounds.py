@@ -23,14 +23,14 @@ def interleave(
     beside: Work | None = None,
     warm: bool = True,
 ) -> dict[K, Round]:
-    """The median of each figure. The first turn only warms up."""
+    """The median of each figure. A short first turn only warms up."""
     works = work if isinstance(work, Mapping) else dict.fromkeys(targets, work)
     _, *turns = (
         {
-            key: load.run(target, connections, rig.seconds, works[key], beside, warm=warm)
+            key: load.run(target, connections, seconds, works[key], beside, warm=warm)
             for key, target in targets.items()
         }
-        for _ in range(1 + rig.rounds)
+        for seconds in [rig.seconds / 4, *[rig.seconds] * rig.rounds]
     )
     return {
         key: Round(*map(median, zip(*(turn[key] for turn in turns), strict=True)))

@@ -173,7 +173,7 @@ def footprint(field: Field, report: Report) -> None:
 def stall(field: Field, report: Report) -> None:
     """Small calls on one connection, while another fetches large results, with pauses."""
     rig, longest = field.rig.briefer(), {}
-    targets = field.targets([NGINX, *_OURS, FASTMCP, MCP_PROXIES[-1]])
+    targets = field.targets([NGINX, *_OURS, FASTMCP])
     for size in (0, MB, 8 * MB):
         beside = partial(Client.echo, size=size) if size else None
         for each, found in interleave(rig, targets, connections=1, beside=beside).items():

@@ -16,7 +16,7 @@ from gateway.protocol.revisions import MODERN, NEWEST_LEGACY
 
 LONG_LIST = 500
 # For each second of a round's length.
-_WARMING_CALLS_A_SECOND = 5000
+_WARMING_CALLS_A_SECOND = 7000
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def _measure(rig: Rig, report: Report, cluster: Cluster | None) -> _Pass:
         each.commands(commands.ON_THE_DATABASE)
         each.requests(browsers.PAGES, rounds, 0)
         each.requests(browsers.ONE_AT_A_TIME, 3 * rounds, 0)
-        each.requests(hosts.FEATURES, rounds, rig.seconds / 25)
+        each.requests(hosts.FEATURES, rounds, rig.seconds / 15)
         each.commands(commands.INSTANT, 1 if cluster else rounds)
         if not cluster:
             each.commands(commands.ON_FILES)

@@ -51,7 +51,7 @@ ON_THE_DATABASE = (
 )
 ON_FILES = (
     Command("eval bench --accept --json", "top1"),
-    Command("check", "apps"),
+    Command("check", "sound"),
     Command("""explain bench upstream.echo --args {{"value":"no-0","size":1}}""", "bench-0", 1),
     Command("lint --json", "["),
     Command("cost", "bench"),
