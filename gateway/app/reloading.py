@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from gateway import telemetry
@@ -24,6 +25,8 @@ class Reloader:
         self._source, self._editions, self._asked = source, editions, asked
         self._base = editions.base
         self._heap = Heap()
+        # Always the same one, since malloc keeps for each thread the most that it has used.
+        self._thread = ThreadPoolExecutor(1, "reload")
         self._tried = self._base.current.plan.marks
         self._backoff, self._retry_at = Backoff(), math.inf
 
@@ -41,7 +44,8 @@ class Reloader:
 
     async def _marks(self, plan: Plan) -> Marks:
         with suppress(OSError):
-            return await asyncio.to_thread(self._source.marks, plan.secret_files)
+            looking = self._thread.submit(self._source.marks, plan.secret_files)
+            return await asyncio.wrap_future(looking)
         return {}
 
     async def _reload(self, seen: Marks) -> None:
@@ -49,7 +53,7 @@ class Reloader:
             self._backoff = Backoff()
         try:
             with self._heap.growing():
-                plan = await asyncio.to_thread(self._source.read)
+                plan = await asyncio.wrap_future(self._thread.submit(self._source.read))
             if await self._marks(plan) != plan.marks:
                 self._retry_at = 0
                 return
