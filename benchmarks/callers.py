@@ -4,8 +4,8 @@ import asyncio
 import itertools
 import json
 import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from datetime import datetime
 
 import sqlalchemy as sql
@@ -15,26 +15,31 @@ from benchmarks.client import Client, WrongReply
 from benchmarks.load import Target, Work
 from gateway.cli.workspace import Workspace
 from gateway.config.auth import AuthSecrets
+from gateway.config.database import find as find_database
 from gateway.demo.stage import Stage, expect
 from gateway.identity import tokens
 from gateway.identity.verifier import Verifier
 from gateway.keys import Keys
-from gateway.policy.snapshot import Policy
+from gateway.policy.snapshot import App, Policy
 from gateway.state import State
+from gateway.storage import Storage
 from gateway.store.database import Database
 
 
-def _open(stage: Stage) -> tuple[Policy, Keys]:
+@contextmanager
+def _opened(stage: Stage) -> Iterator[tuple[Policy, Keys, Database]]:
     state = State(stage.state)
-    return Workspace(stage.policies, state).load().policy, Keys.of(state)
+    database, keys = Storage(state, find_database(stage.policies, stage.env)).open()
+    with closing(database):
+        yield Workspace(stage.policies, state).load(with_pins=False).policy, keys, database
 
 
 def issue(stage: Stage, count: int) -> list[str]:
     """Signed as `token issue` signs them, without starting a command for each."""
-    policy, keys = _open(stage)
     holders = (tokens.Holder(None, f"caller-{n}", ["staff"]) for n in range(count))
-    app, url = policy.apps["bench"], policy.public_url
-    return [tokens.sign(keys, url, app, each.subject, each, (), 3600) for each in holders]
+    with _opened(stage) as (policy, keys, _):
+        app, url = policy.apps["bench"], policy.public_url
+        return [tokens.sign(keys, url, app, each.subject, each, (), 3600) for each in holders]
 
 
 def in_turn(issued: Sequence[str]) -> Work:
@@ -80,11 +85,10 @@ def seconds_to_revoke(stage: Stage, target: Target) -> float:
 
 def cost_of_known_tokens(stage: Stage, issued: Sequence[str]) -> tuple[float, int]:
     """CPU microseconds for each check, and the queries of all. Too small to see over HTTP."""
-    policy, keys = _open(stage)
-    app, headers = policy.apps["bench"], [f"Bearer {token}" for token in issued]
+    headers = [f"Bearer {token}" for token in issued]
     queries: list[object] = []
 
-    async def check_all(verifier: Verifier) -> float:
+    async def check_all(verifier: Verifier, app: App) -> float:
         start = time.process_time()
         for header in headers:
             # Cut anew, as for a request, so that hashing the token counts too.
@@ -96,11 +100,11 @@ def cost_of_known_tokens(stage: Stage, issued: Sequence[str]) -> tuple[float, in
         queries.append(arguments)
 
     sql.event.listen(sql.Engine, "before_cursor_execute", count)
-    with closing(Database(State(stage.state).database_file)) as database:
+    with _opened(stage) as (policy, keys, database):
         verifier = Verifier(policy, AuthSecrets({}), keys, database, {})
-        asyncio.run(check_all(verifier))
+        asyncio.run(check_all(verifier, policy.apps["bench"]))
         expect(queries, "the query for revocations was not counted.")
         queries.clear()
-        micros = asyncio.run(check_all(verifier))
+        micros = asyncio.run(check_all(verifier, policy.apps["bench"]))
     sql.event.remove(sql.Engine, "before_cursor_execute", count)
     return micros, len(queries)
