@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.dependability.deployment import FORBIDDEN
-from tests.dependability.hosts import OK, Call, subject_of
+from tests.dependability.hosts import HUNG, OK, Call, subject_of
 
 RECOVERY_SECONDS = 5
 
@@ -121,6 +121,10 @@ def misdelivered(evidence):
     return [str(call) for call in evidence.calls if is_wrong(call)]
 
 
+def hung_calls(evidence):
+    return [str(call) for call in evidence.calls if call.outcome == HUNG]
+
+
 def broken_chain(evidence):
     command = [*_AUDIT, "verify", "--export", evidence.export, *evidence.proof]
     verified = subprocess.run(command, capture_output=True, text=True)
@@ -136,5 +140,6 @@ INVARIANTS = {
     "No write runs unapproved, and no approval twice": writes_past_approval,
     "No forbidden set completes": completed_sets,
     "No reply reaches the wrong caller": misdelivered,
+    "No call is left without an answer": hung_calls,
     "The chain verifies": broken_chain,
 }

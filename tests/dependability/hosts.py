@@ -15,7 +15,7 @@ import aiohttp
 from tests.support.calls import CAN_ANSWER
 from tests.support.hosts import META, MODERN, reason
 
-OK, NO_REPLY = "ok", "no reply"
+OK, NO_REPLY, HUNG = "ok", "no reply", "hung"
 
 _TAG = re.compile(r"<[\w-]+#\d+>")
 _numbers = itertools.count(1)
@@ -127,7 +127,9 @@ class Host:
             yield
         except Broken as error:
             call.outcome = str(error)
-        except (aiohttp.ClientError, TimeoutError) as error:
+        except TimeoutError:
+            call.outcome = HUNG
+        except aiohttp.ClientError as error:
             call.outcome = type(error).__name__
 
     def _message(self, id_, method, params):

@@ -21,6 +21,7 @@ _WITH_PROCESSES = 4
 _SLOW_SECONDS = 3
 _PAUSE_AFTER_FAILURE = 0.2
 _RACES = 4
+_HUNG_SECONDS = 45
 
 
 class Crowd(NamedTuple):
@@ -221,7 +222,7 @@ async def load_on(deployment, seed):
     headers = {"host": deployment.world.url.removeprefix("http://")}
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
-        timeout=aiohttp.ClientTimeout(total=90),
+        timeout=aiohttp.ClientTimeout(total=_HUNG_SECONDS),
         headers=headers,
     ) as http:
         yield Load(deployment, seed, http)

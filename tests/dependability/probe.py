@@ -8,7 +8,7 @@ from tests.dependability.load import asking
 from tests.support.hosts import LEGACY, MODERN
 
 # Longer than this is no slow machine.
-_PATIENCE_SECONDS = 90
+_PATIENCE_SECONDS = 120
 _AGAIN_SECONDS = 0.1
 
 

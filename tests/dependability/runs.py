@@ -22,14 +22,14 @@ def _silently(_):
 
 
 async def fault_run(deployment, seed, *, least_faults, least_calls, longest, crowd, tell=_silently):
-    """`longest` is how many seconds a fault may last, and the calm before it."""
+    """`longest` is how many seconds a fault may last. The calm before it is a third of that."""
     dice, recoveries = random.Random(seed), []
     async with load_on(deployment, seed) as load:
         probe = await Probe.made(load)
         async with load.running(crowd):
             await probe.until_whole()
             for episode in faults.episodes(dice):
-                await asyncio.sleep(dice.uniform(0, longest))
+                await asyncio.sleep(dice.uniform(0, longest / 3))
                 before = load.failures.total()
                 await asyncio.to_thread(faults.inflict, episode, deployment, dice, longest)
                 back = await probe.until_whole()

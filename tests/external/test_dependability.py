@@ -12,7 +12,7 @@ from tests.dependability import evidence as checks
 from tests.dependability import faults, report, runs
 from tests.dependability.deployment import FORBIDDEN, deployed
 from tests.dependability.disk import Disk
-from tests.dependability.hosts import OK
+from tests.dependability.hosts import HUNG, OK
 from tests.dependability.load import ERRANDS, Crowd
 
 SEED, CROWD = 1, Crowd(16, 16, 0.15)
@@ -107,6 +107,11 @@ def test_a_wrong_reply_would_show(evidence):
         replace(call, tag=never_sent, replied={never_sent}),
     ):
         assert checks.misdelivered(replace(evidence, calls=[call, wrong])) == [str(wrong)]
+
+
+def test_a_hung_call_would_show(evidence):
+    hung = replace(evidence.calls[0], outcome=HUNG)
+    assert checks.hung_calls(replace(evidence, calls=[*evidence.calls, hung])) == [str(hung)]
 
 
 def test_a_gap_in_the_chain_would_show(evidence, tmp_path):
