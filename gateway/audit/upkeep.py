@@ -38,6 +38,8 @@ _FAREWELL_SECONDS = 1
 _PAUSE_SECONDS = 0.02
 # Outlasts `attending`, or frequent reloads of the policy would put checkpoints off for good.
 _signing_due = WeakKeyDictionary[Recorder, float]()
+# Always the same thread, since malloc keeps for each the most that it has used.
+_indexer = ThreadPoolExecutor(1, "index")
 
 
 @contextmanager
@@ -102,7 +104,7 @@ async def _index(recorder: Recorder, database: Database) -> None:
         # At odd times, so that two processes seldom build the same block.
         await asyncio.sleep(_INDEX_SECONDS * random.uniform(0.5, 1.5))
         with suppress(StoreError):
-            while block := await asyncio.to_thread(indexing.next_block, database):
+            while block := await asyncio.wrap_future(_indexer.submit(indexing.next_block, database)):
                 if not await _in_turn(recorder, block.store):
                     break
                 await asyncio.sleep(_PAUSE_SECONDS)
