@@ -104,7 +104,9 @@ async def _index(recorder: Recorder, database: Database) -> None:
         # At odd times, so that two processes seldom build the same block.
         await asyncio.sleep(_INDEX_SECONDS * random.uniform(0.5, 1.5))
         with suppress(StoreError):
-            while block := await asyncio.wrap_future(_indexer.submit(indexing.next_block, database)):
+            while block := await asyncio.wrap_future(
+                _indexer.submit(indexing.next_block, database)
+            ):
                 if not await _in_turn(recorder, block.store):
                     break
                 await asyncio.sleep(_PAUSE_SECONDS)
