@@ -1,3 +1,4 @@
+import signal
 from contextlib import closing
 from pathlib import Path
 
@@ -50,6 +51,8 @@ def anyio_backend():
 
 
 def pytest_configure(config):
+    # A shell ignores Ctrl-C for what it runs in the background, and children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     World.forks = config.getoption("markexpr").startswith("not ")
 
 

@@ -109,6 +109,7 @@ def explained(world, test):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_every_rehearsal_agrees_with_the_live_gateway(world, seed):
     rng = random.Random(seed)
     servers = {name: world.scripted(name, tools=[*map(tool, TOOLS)]) for name in SERVERS}

@@ -119,6 +119,7 @@ def test_once_exits_on_a_terminal_too(options):
         assert process.wait(30) == 0
 
 
+@pytest.mark.slow
 def test_ended_halfway_it_still_cleans_up(options):
     with on_a_terminal(DEMO, options) as (process, read_until):
         read_until("2. A token opens one app")
@@ -127,6 +128,7 @@ def test_ended_halfway_it_still_cleans_up(options):
         assert process.wait(30) == 1
 
 
+@pytest.mark.slow
 def test_a_promise_that_does_not_hold_fails_the_demo(options):
     command = [sys.executable, "-c", LAX_DEMO]
     done = subprocess.run(command, **options, capture_output=True, text=True, timeout=120)
