@@ -58,6 +58,7 @@ class Drain:
         while self._is_serving(0) and time.monotonic() < self._calls_until + _REPLY_SECONDS:
             self._site.edition.services.expire_calls()
             await asyncio.sleep(_LOOK_SECONDS)
+        self._site.end_drain()
         for client in self._clients:
             client.shutdown()
 

@@ -19,8 +19,8 @@ from gateway.reasons import Reason
 from gateway.replicas.peers import Peers
 
 # To the holder: a request, that its host has left, and that a stream should end. Then, back.
-_REQUEST, _LEFT, _END, _PUSH, _OPEN, _FINISH = (
-    f"relay {word}" for word in ("request", "left", "end", "push", "open", "finish")
+_REQUEST, _LEFT, _END, _PUSH, _OPEN, _FINISH, _CLOSED = (
+    f"relay {word}" for word in ("request", "left", "end", "push", "open", "finish", "closed")
 )
 _HOLDER_LOST = RpcError(
     jsonrpc.INTERNAL_ERROR,
@@ -33,10 +33,11 @@ _Key = tuple[str, str]
 
 @dataclass(slots=True)
 class _Sent:
-    exchange: Exchange
+    visit: Visit
     # Set when the reply has come, or the host or the holder is gone.
     is_settled: asyncio.Event = field(default_factory=asyncio.Event)
     reply: tuple[int, Any, Headers] | None = None
+    is_untaken: bool = False
 
 
 def handle_in(value: Any) -> object:
@@ -104,6 +105,9 @@ class Relay:
         # Each by the other replica, and an id that the sender chose.
         self._sent: dict[_Key, _Sent] = {}
         self._held: dict[_Key, tuple[Relayed, asyncio.Task[None]]] = {}
+        # Replicas that are stopping and take no more requests. This one may be among them.
+        self._closed: set[str] = set()
+        peers.on(_CLOSED, self._hear_closed)
         peers.on(_REQUEST, lambda sender, told: self._begin(sender, *told))
         self._on_held(_LEFT, Relayed.leave)
         self._on_held(_END, streams.end)
@@ -118,12 +122,13 @@ class Relay:
 
     async def pass_on(
         self, holder: str, visit: Visit, body: bytes, request: RequestId | None
-    ) -> None:
+    ) -> bool:
+        """False when the holder has stopped without taking it, so that it can be served here."""
+        if holder in self._closed:
+            return False
         exchange, caller = visit.exchange, visit.caller.key
         require_room(self._peers, caller)
-        # The holder's policy serves it. A stream would keep this one, and its servers, for ever.
-        visit.edition.guests.discard(exchange)
-        key, sent = (holder, id_ := secrets.token_hex(8)), _Sent(exchange)
+        key, sent = (holder, id_ := secrets.token_hex(8)), _Sent(visit)
         self._sent[key] = sent
         try:
             told = [id_, visit.app.name, exchange.headers, body.decode()]
@@ -134,13 +139,30 @@ class Relay:
             del self._sent[key]
             if sent.reply is None:
                 self._peers.tell(holder, _LEFT, id_)
+        if sent.is_untaken and not exchange.is_over:
+            return False
         await exchange.finish(*sent.reply or (200, jsonrpc.response(request, _HOLDER_LOST), ()))
+        return True
+
+    def close(self) -> None:
+        """Letters go in order, so whatever is neither answered nor named here never ran."""
+        self._closed.add(self._peers.id)
+        self._peers.tell_all(_CLOSED, [id_ for _, id_ in self._held])
+
+    def _hear_closed(self, sender: str, taken: list[str]) -> None:
+        self._closed.add(sender)
+        for (holder, id_), sent in self._sent.items():
+            if holder == sender and id_ not in taken and not sent.is_settled.is_set():
+                sent.is_untaken = True
+                sent.is_settled.set()
 
     def end_streams(self) -> None:
         for holder, id_ in self._sent:
             self._peers.tell(holder, _END, id_)
 
     def _begin(self, sender: str, id_: str, app: str, headers: dict[str, str], body: str) -> None:
+        if self._peers.id in self._closed:
+            return
         exchange = Relayed(self._peers, key := (sender, id_), headers, body)
         self._held[key] = exchange, (task := asyncio.create_task(self._serve(exchange, app)))
         task.add_done_callback(lambda _: self._held.pop(key))
@@ -154,11 +176,13 @@ class Relay:
 
     def _hear_push(self, sender: str, id_: str, message: JSONObject) -> None:
         if sent := self._sent.get((sender, id_)):
-            sent.exchange.push(message)
+            # The holder's policy serves it. A stream would keep this one's servers for ever.
+            sent.visit.edition.guests.discard(sent.visit.exchange)
+            sent.visit.exchange.push(message)
 
     def _hear_open(self, sender: str, id_: str) -> None:
         if sent := self._sent.get((sender, id_)):
-            sent.exchange.open_stream()
+            sent.visit.exchange.open_stream()
 
     def _hear_finish(self, sender: str, id_: str, body: Any, status: int, headers: Any) -> None:
         if sent := self._sent.get((sender, id_)):
@@ -167,6 +191,8 @@ class Relay:
             sent.reply = status, body, raw
 
     def _part_with(self, gone: str) -> None:
+        if gone != self._peers.id:
+            self._closed.discard(gone)
         for (holder, _), sent in self._sent.items():
             if holder == gone:
                 sent.is_settled.set()

@@ -53,6 +53,9 @@ class Site:
         self._streams.end_all()
         self._relay.end_streams()
 
+    def end_drain(self) -> None:
+        self._relay.close()
+
     @property
     def is_busy(self) -> bool:
         return self._open_requests > 0 or self._relay.is_busy
@@ -193,9 +196,10 @@ class Site:
             return
         try:
             handle = relay.handle_in(value)
-            if handle and (holder := await self._peers.holder_of(handle)):
-                await self._relay.pass_on(holder, visit, body, jsonrpc.id_of(value))
-            else:
+            holder = await self._peers.holder_of(handle) if handle else None
+            if not (
+                holder and await self._relay.pass_on(holder, visit, body, jsonrpc.id_of(value))
+            ):
                 await era.serve(visit, value)
         except RpcError as error:
             await exchange.finish(400, jsonrpc.response(jsonrpc.id_of(value), error))

@@ -1,10 +1,13 @@
 """Any request may land on any replica. With --postgres these run on PostgreSQL."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
+from gateway.demo.stage import is_listening
 from tests.support.hosts import LEGACY, META, MODERN, reason, said, ticket
 from tests.support.world import eventually, tool
 
@@ -170,6 +173,20 @@ def test_a_stopping_replica_waits_for_its_parked_call(world):
     assert pair.second.gateway.wait(30) == 0
     assert len(world.sql("SELECT id FROM replicas")) == 1
     eventually(lambda: not world.sql("SELECT * FROM letters"))
+
+
+@pytest.mark.slow
+def test_a_round_that_a_stopping_replica_does_not_take_is_served_where_it_arrived(world):
+    pair = Pair(world)
+    here, there = pair.hosts("new")
+    retry = retry_of(there.result("tools/call", ASK))
+    # Its process is slow to end, so the replica is still enrolled when its drain is over.
+    psutil.Process(pair.new.requests()[-1]["pid"]).suspend()
+    pair.second.gateway.terminate()
+    eventually(lambda: not is_listening(pair.second.port))
+    time.sleep(0.3)
+    assert said(here.result("tools/call", retry)) == [ACCEPT]
+    assert len(pair.new.requests()) == 2
 
 
 @pytest.mark.slow

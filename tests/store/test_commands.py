@@ -10,6 +10,7 @@ from contextlib import closing
 
 import pytest
 
+from gateway.demo.stage import COMMAND
 from gateway.store.ring import SharedRing
 from tests.store.test_state_folder import READERS
 from tests.support.world import SHARED, free_port
@@ -47,8 +48,11 @@ def test_a_token_is_revoked_while_the_policy_is_broken(world, damage):
 
 def test_a_policy_that_has_lost_its_database_does_not_turn_to_sqlite(world):
     (world.policies / "database.yaml").unlink()
-    for command in (*READERS, *WITH_POLICY, ("serve", "--port", str(world.port))):
+    for command in (*READERS, *WITH_POLICY):
         assert "has been used with PostgreSQL" in world.run(*command, status=2).stderr
+    serve = world.spawn([*COMMAND, "serve", "--port", str(world.port)], stderr=subprocess.PIPE)
+    assert b"has been used with PostgreSQL" in serve.communicate(timeout=60)[1]
+    assert serve.returncode == 2
     assert not (world.state / "gateway.db").exists()
 
 

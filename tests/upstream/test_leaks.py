@@ -16,7 +16,8 @@ from gateway.app.base import Secrets
 from gateway.app.editions import running
 from gateway.app.plan import Source
 from gateway.config import loader
-from gateway.endpoint.sessions import Live
+from gateway.endpoint.clients import Client, Clients
+from gateway.endpoint.live import Live
 from tests.support.hosts import LEGACY, MODERN, Host
 from tests.support.world import WAIVER
 
@@ -106,7 +107,9 @@ async def test_processes_sockets_and_tasks_return_to_their_baseline(world):
             await session(http, hosts[number % len(hosts)], ENDINGS[number % len(ENDINGS)])
 
     async with running(plan, Secrets()) as editions:
-        server = uvicorn.Server(uvicorn.Config(editions.site, lifespan="off", log_config=None))
+        client = partial(Client, Clients(editions.site.room.capacity.connections))
+        config = uvicorn.Config(editions.site, http=client, lifespan="off", log_config=None)
+        server = uvicorn.Server(config)
         with closing(socket.create_server(("127.0.0.1", world.port))) as listener:
             serving = asyncio.create_task(server.serve([listener]))
             baseline = await settled(lambda now: now["processes"] == 3)
