@@ -10,7 +10,8 @@ from gateway.audit.records import Record
 from gateway.audit.trail import Ledger
 from gateway.policy.callers import Caller
 from gateway.policy.combinations import EGRESS, Exposure, Memory, Scope, Touch
-from gateway.store.database import metadata, placeholders
+from gateway.store import bulk
+from gateway.store.database import metadata
 
 exposures = sql.Table(
     "exposures",
@@ -24,10 +25,11 @@ exposures = sql.Table(
 )
 
 _TOUCH = ", ".join(Touch._fields)
-_UPSERT = " ON CONFLICT (key, member) DO UPDATE SET " + ", ".join(
-    f"{name} = excluded.{name}" for name in Touch._fields
-)
-_PER_STATEMENT = 500
+_SELECT = f"SELECT key, member, {_TOUCH} FROM exposures WHERE key IN"
+_UPSERT = (
+    f"INSERT INTO exposures (key, member, caller, {_TOUCH}) VALUES {{}} "
+    "ON CONFLICT (key, member) DO UPDATE SET "
+) + ", ".join(f"{name} = excluded.{name}" for name in Touch._fields)
 
 
 @dataclass(slots=True)
@@ -73,24 +75,14 @@ def admit(connection: sql.Connection, entries: Sequence[Entry]) -> list[Exposed 
     rows = [
         (key, member, who, *memory.touches[key][member]) for (key, member), who in changed.items()
     ]
-    for start in range(0, len(rows), _PER_STATEMENT):
-        part = rows[start : start + _PER_STATEMENT]
-        values = placeholders(connection, len(part), len(part[0]))
-        connection.exec_driver_sql(
-            f"INSERT INTO exposures (key, member, caller, {_TOUCH}) VALUES {values}{_UPSERT}",
-            tuple(value for row in part for value in row),
-        )
+    bulk.insert(connection, _UPSERT, rows)
     return refusals
 
 
 def _load(connection: sql.Connection, keys: Collection[str]) -> Memory:
-    memory, wanted = Memory(), tuple(keys)
-    for start in range(0, len(wanted), _PER_STATEMENT):
-        part = wanted[start : start + _PER_STATEMENT]
-        among = placeholders(connection, 1, len(part))
-        query = f"SELECT key, member, {_TOUCH} FROM exposures WHERE key IN {among}"
-        for key, member, *touch in connection.exec_driver_sql(query, part).all():
-            memory.touches.setdefault(key, {})[member] = Touch(*touch)
+    memory = Memory()
+    for key, member, *touch in bulk.select(connection, _SELECT, keys):
+        memory.touches.setdefault(key, {})[member] = Touch(*touch)
     return memory
 
 
