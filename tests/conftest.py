@@ -26,9 +26,14 @@ def chosen_cluster(request):
 
 
 @pytest.fixture
-def world(tmp_path, chosen_cluster):
-    with closing(World(tmp_path, chosen_cluster)) as world:
-        yield world
+def world(request, tmp_path, chosen_cluster):
+    """The test's own, unless it is marked `shares_world`."""
+    if marker := request.node.get_closest_marker("shares_world"):
+        request.getfixturevalue(*marker.args)
+        yield request.getfixturevalue("module_world")
+    else:
+        with closing(World(tmp_path, chosen_cluster)) as world:
+            yield world
 
 
 @pytest.fixture(scope="module")

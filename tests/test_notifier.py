@@ -64,11 +64,6 @@ def server(module_world, receiver):
     return server
 
 
-@pytest.fixture
-def shared(module_world, server):
-    return module_world
-
-
 def posts(receiver, sink, about, count=1):
     def found():
         matching = [post for post in receiver.posts[sink] if about.encode() in post[1]]
@@ -91,8 +86,8 @@ def verified(post, key=KEY):
     return json.loads(post[1])
 
 
-def test_a_ticket_is_announced_once_signed_and_without_arguments(shared, receiver):
-    host = shared.host()
+def test_a_ticket_is_announced_once_signed_and_without_arguments(module_world, server, receiver):
+    host = module_world.host()
     (id_,) = {held(host, text="confidential") for _ in range(2)}
     posts(receiver, "signed", held(host, text="later"))
     (post,) = posts(receiver, "signed", id_)
@@ -106,33 +101,38 @@ def test_a_ticket_is_announced_once_signed_and_without_arguments(shared, receive
         "server": "one",
         "tool": "write",
         "causes": ["write"],
-        "link": f"{shared.url}/console/approvals/{id_}",
+        "link": f"{module_world.url}/console/approvals/{id_}",
     }
     assert b"confidential" not in posts(receiver, "slack", id_)[0][1]
 
 
-def test_a_name_stays_text_in_slack(shared, receiver):
-    id_ = held(shared.host(subject="<!channel> <http://x.example|*ok*> &"))
+def test_a_name_stays_text_in_slack(module_world, server, receiver):
+    id_ = held(module_world.host(subject="<!channel> <http://x.example|*ok*> &"))
     message = json.loads(posts(receiver, "slack", id_)[0][1])
     words, link = (block["text"] for block in message["blocks"])
     assert (words["type"], message["mrkdwn"]) == ("plain_text", False)
     assert words["text"] == message["text"]
     assert message["text"].startswith("&lt;!channel&gt; &lt;http://x.example|*ok*&gt; &amp; asks")
-    assert link == {"type": "mrkdwn", "text": f"<{shared.url}/console/approvals/{id_}|Review it>"}
+    assert link == {
+        "type": "mrkdwn",
+        "text": f"<{module_world.url}/console/approvals/{id_}|Review it>",
+    }
 
 
 @pytest.mark.parametrize("failure", [503, 429, None])
-def test_a_failed_delivery_is_tried_again_under_its_id(shared, receiver, failure):
-    posts(receiver, "signed", held(shared.host(), before=failure))
+def test_a_failed_delivery_is_tried_again_under_its_id(module_world, server, receiver, failure):
+    posts(receiver, "signed", held(module_world.host(), before=failure))
     receiver.statuses["signed"].append(failure)
-    id_ = held(shared.host(), failure=failure)
+    id_ = held(module_world.host(), failure=failure)
     first, second = posts(receiver, "signed", id_, count=2)
     assert verified(first) == verified(second)
     assert first[0]["webhook-id"] == second[0]["webhook-id"]
 
 
-def test_a_hanging_receiver_holds_up_neither_calls_nor_other_receivers(shared, receiver):
-    host = shared.host()
+def test_a_hanging_receiver_holds_up_neither_calls_nor_other_receivers(
+    module_world, server, receiver
+):
+    host = module_world.host()
     held(host, hang=1)
     eventually(lambda: receiver.posts["hanging"])
     id_ = held(host, hang=2)
@@ -140,17 +140,17 @@ def test_a_hanging_receiver_holds_up_neither_calls_nor_other_receivers(shared, r
     assert not any(id_.encode() in body for _, body in receiver.posts["hanging"])
 
 
-def test_a_refusal_is_final_and_is_logged_without_the_url(shared, receiver):
-    id_ = held(shared.host(), lost=True)
-    eventually(lambda: id_ in "".join(n for n in shared.log().splitlines() if "_lost" in n))
+def test_a_refusal_is_final_and_is_logged_without_the_url(module_world, server, receiver):
+    id_ = held(module_world.host(), lost=True)
+    eventually(lambda: id_ in "".join(n for n in module_world.log().splitlines() if "_lost" in n))
     assert len(posts(receiver, "gone", id_)) == 1
-    written = shared.log() + json.dumps(shared.audit())
+    written = module_world.log() + json.dumps(module_world.audit())
     assert not any(secret in written for secret in (HIDDEN, SECRET, PLAIN_SECRET))
 
 
-def test_drift_is_announced_without_the_definition(shared, server, receiver):
-    host = shared.host()
-    shared.run("approvals", "approve", held(host, "erase"), "--yes")
+def test_drift_is_announced_without_the_definition(module_world, server, receiver):
+    host = module_world.host()
+    module_world.run("approvals", "approve", held(host, "erase"), "--yes")
     server.change(tools=[tool("write"), tool("erase", "Poisoned.")])
     assert reason(host.call("erase")) == "definition_changed"
     (post,) = posts(receiver, "drift", "erase")

@@ -11,6 +11,7 @@ from tests.authserver.parties import Client, granted
 from tests.support.calls import CAN_ANSWER, FORM, YES, calling
 from tests.support.hosts import LEGACY, MODERN, official_client, reason, said
 
+pytestmark = pytest.mark.shares_world("server")
 BOT_SECRET = "the secret of a service"
 
 
@@ -32,11 +33,6 @@ def server(module_world):
         auth={"clients": {"bot": {"secret": "${BOT}"}}},
     )
     return server
-
-
-@pytest.fixture
-def world(module_world, server):
-    return module_world
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from tests.approvals.desk import approved, held, runs, words
 from tests.support.hosts import LEGACY, MODERN, reason, said, ticket
 from tests.support.world import eventually, tool
 
+pytestmark = pytest.mark.shares_world("server")
 TOOLS = [tool("read"), tool("write"), tool("erase", annotations={"readOnlyHint": True})]
 
 
@@ -27,11 +28,6 @@ def server(module_world):
     }
     module_world.start({"one": server.entry()}, apps)
     return server
-
-
-@pytest.fixture
-def world(module_world, server):
-    return module_world
 
 
 @pytest.fixture

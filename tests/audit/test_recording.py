@@ -13,6 +13,7 @@ from tests.identity.provider import knock
 from tests.support.hosts import reason, said
 from tests.support.world import eventually
 
+pytestmark = pytest.mark.shares_world("server")
 SECRET = "the-servers-own-credential"
 HOSTILE = "a\x1b[2J\r\n\x00\x7f\x85\x9b\u2028\u2029\u202e\U000e0041é\"'); --"
 
@@ -23,11 +24,6 @@ def server(module_world):
     module_world.env["API_KEY"] = SECRET
     module_world.start({"one": server.entry(env={"API_KEY": "${API_KEY}"})})
     return server
-
-
-@pytest.fixture
-def world(module_world, server):
-    return module_world
 
 
 @contextmanager

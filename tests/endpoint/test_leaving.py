@@ -14,7 +14,7 @@ from tests.support.calls import calling
 from tests.support.hosts import said
 from tests.support.world import eventually
 
-pytestmark = [pytest.mark.slow, pytest.mark.sqlite]
+pytestmark = [pytest.mark.slow, pytest.mark.sqlite, pytest.mark.shares_world("server")]
 
 
 @pytest.fixture(scope="module")
@@ -31,11 +31,6 @@ def server(module_world, hook):
     module_world.start({"one": server.entry(labels=["private"])}, notify=notify)
     module_world.host().call("read")
     return server
-
-
-@pytest.fixture
-def world(module_world, server):
-    return module_world
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from tests.identity.provider import ABSENT, Key, compact, hs256, knock, part
 from tests.support.hosts import said, ticket
 from tests.support.world import eventually
 
+pytestmark = pytest.mark.shares_world("server")
 CALLERS = {
     "main": ["authenticated"],
     "other": ["authenticated"],
@@ -63,11 +64,6 @@ def server(module_world, issuers):
         auth={"issuers": {name: {"url": issuer.url} for name, issuer in issuers.items()}},
     )
     return server
-
-
-@pytest.fixture
-def world(module_world, server):
-    return module_world
 
 
 @pytest.fixture(params=["own", "outside"])

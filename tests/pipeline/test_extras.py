@@ -10,7 +10,7 @@ from tests.support.calls import calling
 from tests.support.hosts import LEGACY, META, MODERN, reason, said
 from tests.support.world import eventually, tool
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.shares_world("server")]
 TRACE = {"traceparent": f"00-{'1' * 32}-{'2' * 16}-01"}
 EXTRAS = {"force": True, "_meta": {"vendor/as": "root", "baggage": "a=b"}}
 UNASKED = {"inputResponses": {"key": {"action": "accept"}}}
@@ -31,11 +31,6 @@ def server(module_world):
     apps = {"main": everything, "hashed": {**everything, "audit_arguments": "hashes"}}
     module_world.start({"one": server.entry(shared=True)}, apps, rules=rules)
     return server
-
-
-@pytest.fixture
-def world(module_world, server):
-    return module_world
 
 
 def send(host, name, /, **arguments):

@@ -13,6 +13,7 @@ from tests.support.hosts import LEGACY, MODERN, reason, ticket
 from tests.support.world import eventually, tool
 from tests.telemetry.scraper import PAGE, SECRET, blocks, scrape
 
+pytestmark = pytest.mark.shares_world("servers")
 CONTEXT = {
     "traceparent": "00-" + "ab" * 16 + "-" + "cd" * 8 + "-01",
     "tracestate": "vendor=1",
@@ -36,11 +37,6 @@ def servers(module_world):
     world.env["METRICS_SECRET"] = SECRET
     world.start(entries, apps, **yaml.safe_load(blocks("yaml")[0]))
     return servers
-
-
-@pytest.fixture
-def world(module_world, servers):
-    return module_world
 
 
 @pytest.fixture(scope="module")
