@@ -9,10 +9,22 @@ _BLANK = re.compile(
     r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
     r"\U000e0100-\U000e01ef]"
 )
+# These shape emoji and some scripts, and do nothing to ASCII.
+_SHAPING = re.compile(r"(?<=[^\0-\x7f])[\u200c\u200d\ufe0e\ufe0f]|\ufe0f\u20e3")
+_ODD_IN_A_FILE = re.compile(r"[^ -~\t\r\n]|\r(?!\n)")
 
 
 def is_invisible(character: str) -> bool:
     return unicodedata.category(character)[0] in "CZ" or bool(_BLANK.match(character))
+
+
+def first_unseen(file_text: str) -> int | None:
+    """Where a file has a character that a diff would not show, or that would reorder its line."""
+    for match in _ODD_IN_A_FILE.finditer(file_text):
+        is_control = unicodedata.category(match[0]) in ("Cc", "Cf", "Zl", "Zp")
+        if (is_control or _BLANK.match(match[0])) and not _SHAPING.match(file_text, match.start()):
+            return match.start()
+    return None
 
 
 def visible(text: str) -> str:

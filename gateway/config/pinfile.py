@@ -14,7 +14,7 @@ from gateway.errors import GatewayError
 from gateway.policy.snapshot import Flagged, Pin
 from gateway.protocol import jsontext
 from gateway.protocol.catalog import LISTINGS, Catalog, Kind
-from gateway.text import escape_invisible, visible
+from gateway.text import escape_invisible, first_unseen, visible
 
 FORMAT = 1
 
@@ -76,6 +76,8 @@ def read(policies: Path, server: str) -> Pin | None:
 
 
 def _parse(text: str) -> Pin:
+    if first_unseen(text) is not None:
+        raise ValueError("it has a character that a reviewer cannot see")
     value = jsontext.parse(text.encode())
     if isinstance(value, dict) and value.get("format") != FORMAT:
         raise ValueError(f"this version reads pins of format {FORMAT} only")

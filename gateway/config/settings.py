@@ -4,7 +4,6 @@ import json
 from typing import Annotated, Any, Literal
 
 from pydantic import (
-    AwareDatetime,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -19,6 +18,7 @@ from gateway.config.values import (
     Deciders,
     Duration,
     HeaderName,
+    Moment,
     Name,
     Pause,
     Pointer,
@@ -281,7 +281,7 @@ class TestSettings(_Called):  # type: ignore[misc]
     after: list[str] = key([], "Earlier calls, through any app, as server.tool.")
     call: str = key(..., "The tool, as server.tool.")
     args: dict[str, Any] = key({}, "Its arguments.")
-    at: AwareDatetime | None = key(None, "The time of the call. By default, now.")
+    at: Moment | None = key(None, "The time of the call. By default, now.")
     expect: Literal["allow", "ask", "deny"] = key(..., "The verdict.")
     reason: Reason | None = key(None, "The reason of a refusal, if that matters.")
 

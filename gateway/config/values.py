@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Annotated, Any
 from urllib.parse import SplitResult, urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, PlainValidator, WithJsonSchema
+from pydantic import AfterValidator, AwareDatetime, BeforeValidator, PlainValidator, WithJsonSchema
 
 from gateway.config.quantities import quantity, seconds
 from gateway.policy.snapshot import Rate
@@ -22,12 +22,19 @@ _PERIODS = {
 _BYTES = {"B": 1, "KB": 10**3, "MB": 10**6, "KiB": 2**10, "MiB": 2**20}
 
 
+def _duration(value: Any) -> float:
+    """A longer one, taken from or added to the present, could leave the calendar."""
+    if (length := seconds(value)) > 36_500 * _PERIODS["d"]:
+        raise ValueError("The longest duration is `36500d`.")
+    return length
+
+
 def _pause(value: Any) -> float:
-    return 0 if re.fullmatch(r"0+ ?(ms|s|m|h)?", str(value)) else seconds(value)
+    return 0 if re.fullmatch(r"0+ ?(ms|s|m|h)?", str(value)) else _duration(value)
 
 
 def _rate(value: Any) -> Rate:
-    match = re.fullmatch(r"([1-9][0-9]{0,8}) ?/ ?([0-9]*)([a-z]+)", str(value).strip())
+    match = re.fullmatch(r"([1-9][0-9]{0,8}) ?/ ?([0-9]{0,5})([a-z]+)", str(value).strip())
     unit = match and _PERIODS.get(match[3])
     if not match or not unit or match[2].startswith("0"):
         raise ValueError("Write calls and a period, as in `600/min`, `5/s` or `100/10m`.")
@@ -36,6 +43,13 @@ def _rate(value: Any) -> Rate:
 
 def _size(value: Any) -> int:
     return int(quantity(value, _BYTES, "`4MiB`"))
+
+
+def _moment(value: Any) -> Any:
+    """Left to itself, pydantic reads `20260728` as seconds since 1970."""
+    if not re.fullmatch(r"[12][0-9]{3}-.*[Tt ].*([Zz]|[+-][0-9:]{4,5})", str(value)):
+        raise ValueError("Write a date, a time and a timezone, as in `2026-07-28T09:00:00Z`.")
+    return value
 
 
 def _ports(value: Any) -> tuple[int, ...] | bool:
@@ -118,8 +132,9 @@ def _address(text: str) -> str:
 
 _TEXT = WithJsonSchema({"type": "string"})
 
-Duration = Annotated[float, BeforeValidator(seconds), _TEXT]
+Duration = Annotated[float, BeforeValidator(_duration), _TEXT]
 Pause = Annotated[float, BeforeValidator(_pause), _TEXT]
+Moment = Annotated[AwareDatetime, BeforeValidator(_moment)]
 RateLimit = Annotated[Rate, PlainValidator(_rate), _TEXT]
 Deciders = Annotated[
     list[str],

@@ -4,7 +4,9 @@ Every scalar stays the text that was typed, so `NO`, `1.10` and `2026-07-28` mea
 The settings' own types turn text into numbers and booleans where those are expected.
 """
 
+import codecs
 import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +16,7 @@ import yaml
 
 from gateway.config.problems import KeyPath, Place, Problem
 from gateway.protocol import jsontext
+from gateway.text import first_unseen
 
 LARGEST_FILE = 8 * 2**20
 DEEPEST = 32
@@ -21,6 +24,12 @@ MOST_VALUES = 500_000
 _NULLS = ("", "~", "null", "Null", "NULL")
 _QUOTE_IT = "Indent with spaces, and quote a value that has `${`, `*`, `#` or `: ` in it."
 _PASTED = "The file has no-break spaces (U+00A0), as pasted text does. Type plain ones instead."
+_NOT_TEXT = "The file has bytes that are not text. Save it as UTF-8."
+_NO_TAGS = "Tags are not supported. Quote a value with a `!`."
+
+
+class _Bare(str):
+    """A scalar without quotes. What it means depends on where it, or an alias of it, ends up."""
 
 
 class _Unreadable(Exception):
@@ -39,17 +48,21 @@ class YamlFile:
         self._name = str(path)
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._count = self._deepest = 0
+        text = ""
         try:
-            self._read(content := _content(path) if content is None else content)
+            content = _content(path) if content is None else content
+            self.fingerprint = hashlib.sha256(content).hexdigest()
+            self._read(text := _text(content))
             self.is_readable = True
         except _Unreadable as error:
             self._report(error.line, str(error))
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            cure = _PASTED if "\xa0".encode() in (content or b"") else _QUOTE_IT
+            cure = _PASTED if "\xa0" in text else _QUOTE_IT
             self._report(line, f"This is not valid YAML: {error.problem}. {cure}")
-        except yaml.YAMLError:
-            self._report(1, "The file has bytes that are not text. Save it as UTF-8.")
+        except (yaml.YAMLError, UnicodeDecodeError):
+            # U+FFFE, say, or a tag whose percent escapes spell no character.
+            self._report(1, _NOT_TEXT)
         except OSError as error:
             self._report(1, f"The file cannot be read: {error.strerror}.")
 
@@ -65,13 +78,12 @@ class YamlFile:
     def _report(self, line: int, message: str) -> None:
         self.problems.append(Problem(Place(self._name, line), message))
 
-    def _read(self, content: bytes) -> None:
-        self.fingerprint = hashlib.sha256(content).hexdigest()
-        self._events: Iterator[Any] = yaml.parse(content, yaml.CSafeLoader)
+    def _read(self, text: str) -> None:
+        self._events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
         for event in self._events:
             if isinstance(event, yaml.DocumentStartEvent):
                 first = next(self._events)
-                value = self._node(first, ())
+                value = _settled(self._node(first, ()), ())
                 if value is not None and self.value is not None:
                     raise _Unreadable(_line(first), "A file holds one document. Remove the `---`.")
                 self.value = self.value if value is None else value
@@ -87,14 +99,14 @@ class YamlFile:
         count_before, deepest_before, self._deepest = self._count, self._deepest, 0
         self._spend(event, 1 + len(getattr(event, "value", "")) // 100, len(path))
         if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise _Unreadable(_line(event), "Tags are not supported. Quote a value with a `!`.")
+            raise _Unreadable(_line(event), _NO_TAGS)
         if isinstance(event, yaml.MappingStartEvent):
             value = self._mapping(path)
         elif isinstance(event, yaml.SequenceStartEvent):
             items = self._until(yaml.SequenceEndEvent)
             value = [self._node(item, (*path, index)) for index, item in enumerate(items)]
         else:
-            value = _scalar(event, path)
+            value = _scalar(event)
         if event.anchor:
             height = self._deepest - len(path)
             self._anchors[event.anchor] = value, self._count - count_before, height
@@ -112,21 +124,27 @@ class YamlFile:
 
     def _mapping(self, path: KeyPath) -> dict[str, Any]:
         own: dict[str, Any] = {}
+        merges: dict[str, Any] = {}
         for key in self._until(yaml.MappingEndEvent):
-            if not isinstance(key, yaml.ScalarEvent):
+            if not isinstance(key, yaml.ScalarEvent) or key.tag or key.anchor:
                 raise _Unreadable(_line(key), f"A key must be plain text. {_QUOTE_IT}")
-            here = (*path, key.value)
+            self._spend(key, len(key.value) // 100, len(path))
+            here, is_bare = (*path, key.value), key.implicit[0]
             first = self.places.setdefault(here, Place(self._name, _line(key)))
             value = self._node(next(self._events), here)
-            if key.value in own:
+            if is_bare and value is None and re.search("[:=]", key.value):
+                # YAML reads `{TOKEN:secret}` as one key, which later messages would repeat.
+                raise _Unreadable(_line(key), "Write `key: value`, with a space after the colon.")
+            into = merges if is_bare and key.value == "<<" else own
+            if key.value in into:
                 self._report(_line(key), f"`{key.value}` is already set on line {first.line}.")
-            own.setdefault(key.value, value)
-        merged = own.pop("<<", [])
-        for defaults in merged if isinstance(merged, list) else [merged]:
+            into.setdefault(key.value, value)
+        sources, merged = merges.get("<<", []), dict[str, Any]()
+        for defaults in reversed(sources) if isinstance(sources, list) else [sources]:
             if not isinstance(defaults, dict):
                 raise _Unreadable(self.places[*path, "<<"].line, "`<<` merges mappings only.")
-            own = defaults | own
-        return own
+            merged |= defaults
+        return merged | own
 
     def _until(self, end: type) -> Iterator[Any]:
         while not isinstance(event := next(self._events), end):
@@ -144,18 +162,52 @@ def _content(path: Path) -> bytes:
     return path.read_bytes()
 
 
+def _text(content: bytes) -> str:
+    """The parser must read what a reviewer sees.
+
+    To libyaml a lone CR, NEL, U+2028 and U+2029 end a comment. In a diff they do not.
+    """
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if is_wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise _Unreadable(error.object.count(b"\n", 0, error.start) + 1, _NOT_TEXT) from None
+    if "\0" in text:
+        raise _Unreadable(1, _NOT_TEXT)
+    if (at := first_unseen(text)) is not None:
+        code = ord(text[at])
+        escape = f"\\u{code:04X}" if code < 2**16 else f"\\U{code:08X}"
+        raise _Unreadable(
+            text.count("\n", 0, at) + 1,
+            f"This line has U+{code:04X}, which a reviewer cannot see. "
+            f"Remove it, or write `{escape}` within double quotes.",
+        )
+    # libyaml compares each of these with all before it.
+    if directive := re.search(r"^%TAG\s", text, re.MULTILINE):
+        raise _Unreadable(text.count("\n", 0, directive.start()) + 1, _NO_TAGS)
+    return text
+
+
 def is_test_argument(path: KeyPath) -> bool:
     return path[:1] == ("tests",) and path[2:3] == ("args",)
 
 
-def _scalar(event: Any, path: KeyPath) -> Any:
+def _scalar(event: Any) -> str | None:
+    if not event.implicit[0]:
+        return str(event.value)
+    return None if event.value in _NULLS else _Bare(event.value)
+
+
+def _settled(value: Any, path: KeyPath) -> Any:
     """A test's arguments have no declared types, so there a bare `60` or `true` is JSON's."""
-    if event.implicit[0] and event.value in _NULLS:
-        return None
-    if event.implicit[0] and is_test_argument(path):
+    if isinstance(value, dict):
+        return {key: _settled(each, (*path, key)) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_settled(each, (*path, index)) for index, each in enumerate(value)]
+    if isinstance(value, _Bare) and is_test_argument(path):
         with suppress(ValueError):
-            return jsontext.parse(event.value.encode())
-    return event.value
+            return jsontext.parse(value.lower().encode())
+    return None if value is None else str(value)
 
 
 def _line(event: Any) -> int:

@@ -8,6 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gateway.config import spelling
+from gateway.config.yamlfile import YamlFile
+from tests.support.world import tool
 
 SOUND = """\
 servers:
@@ -77,6 +79,13 @@ def test_one_run_reports_every_error_with_its_line_and_the_nearest_name(folder):
         ("  docs:", "  my docs:", "A name has"),
         ("[read, write]", "[*]", "not valid YAML"),
         ("[private]", "!!python/name:os.system x", "Tags are not supported"),
+        ("apps:", "audit: {retention: 9999999d}\napps:", "The longest duration"),
+        ("command:", "!x command:", "A key must be plain text"),
+        ("command:", "&x command:", "A key must be plain text"),
+        ("[private]", "!%c0%80 x", "not text"),
+        ("servers:", "%TAG !a! b\n---\nservers:", "Tags are not supported"),
+        ("read_only: [read]", '"<<": {shared: true}', "no such key"),
+        ("apps:", f"limits: {{rate: 1/{'9' * 400}s}}\napps:", "Write calls and a period"),
         ("read_only: [read]", "labels: []", "`labels` is already set on line 4"),
     ],
 )
@@ -116,6 +125,59 @@ def test_scalars_stay_as_typed_and_anchors_merge(folder):
     """)
 
 
+@pytest.mark.parametrize("unseen", "\r\x85\u2028\u2029\u202e\u200b\u200d\ufeff\x7f\U000e0041")
+def test_nothing_hides_from_a_reviewer(folder, unseen):
+    problem = folder.problem(SOUND.replace("[read]", f"[read] # fine{unseen}    sandbox: false"))
+    assert problem.startswith(f"policy.yaml:5 error This line has U+{ord(unseen):04X}")
+    escape = problem.split("`")[1]
+    assert YamlFile(folder.path, f'a: "{escape}"'.encode()).value == {"a": unseen}
+
+
+def test_nothing_hides_in_a_pin(folder):
+    pin = folder.pin("wiki", [tool("read", description="Reads.\u202e"), "write"])
+    assert folder.check(SOUND) == []
+    pin.write_text(pin.read_text().replace("\\u202e", "\u202e"))
+    assert "a reviewer cannot see" in folder.problem()
+
+
+def test_prose_in_any_script_is_read(folder):
+    prose = (
+        "\u26a0\ufe0f 1\ufe0f\u20e3 \U0001f469\u200d\U0001f4bb \u06cc\u200c\u062e\ta\xa0!\u3000."
+    )
+    assert YamlFile(folder.path, f"a: {prose} # {prose}".encode()).value == {"a": prose}
+
+
+def test_a_byte_that_is_not_text_is_found_on_its_line(folder):
+    (folder.path / "policy.yaml").write_text(SOUND.replace("[read]", "[read] # \xe9"), "latin-1")
+    assert folder.problem().startswith("policy.yaml:5 error The file has bytes that are not text")
+
+
+@pytest.mark.parametrize("pair", ["TOKEN:hunter2", "TOKEN=hunter2"])
+def test_a_value_that_runs_into_its_key_is_not_repeated(folder, pair):
+    problem = folder.problem(SOUND.replace("read_only: [read]", f"env: {{{pair}}}"))
+    assert "a space after the colon" in problem and "hunter2" not in problem
+
+
+def test_a_scalar_gets_its_type_where_its_alias_stands(folder):
+    text = b"a: &a {n: 1, s: '1', b: True}\ntests: [{args: *a}, {<<: {args: {n: &n 2}}}]\nb: *n"
+    assert YamlFile(folder.path, text).value == {
+        "a": {"n": "1", "s": "1", "b": "True"},
+        "tests": [{"args": {"n": 1, "s": "1", "b": True}}, {"args": {"n": 2}}],
+        "b": "2",
+    }
+
+
+def test_an_own_key_beats_a_merged_one_and_the_first_merged_beats_the_next(folder):
+    text = b"{a: own, <<: [{a: first, b: first}, {b: next, c: next}]}"
+    assert YamlFile(folder.path, text).value == yaml.safe_load(text)
+
+
+@pytest.mark.parametrize("at", ["20260728", "2026-07-28", "0001-01-01T00:00:00+10:00"])
+def test_the_time_of_a_test_is_a_whole_one(folder, at):
+    test = f"{{name: t, app: docs, call: wiki.read, expect: allow, at: {at}}}"
+    assert "a time and a timezone" in folder.problem(f"{SOUND}tests: [{test}]")
+
+
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(20))
 CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(2000))
 
@@ -124,6 +186,7 @@ CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in rang
     ("text", "message"),
     [
         pytest.param(BOMB, "expands past", id="bomb"),
+        pytest.param(f"a: &a {{{'k' * 999}: 1}}\nb: [{'*a,' * 50_000}]", "expands past", id="keys"),
         pytest.param(CHAIN, "levels deep", id="chain"),
         pytest.param("a: &a [*a]", "no anchor", id="cycle"),
         pytest.param("a: " + "[" * 40, "levels deep", id="depth"),

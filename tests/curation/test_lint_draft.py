@@ -63,12 +63,13 @@ def test_a_draft_holds_only_what_is_still_to_write(folder):
 
 
 @settings(max_examples=25)
-@given(text=st.text(), name=st.text(min_size=1, max_size=20).filter(lambda name: name != "<<"))
+@given(text=st.text(), name=st.text(min_size=1, max_size=20))
 @example(text=ESCAPES, name=ESCAPES)
 @example(text="", name="null")
+@example(text="", name="<<")
 def test_a_servers_text_stays_in_comments_and_its_names_in_keys(tmp_path_factory, text, name):
     folder = Folder(tmp_path_factory.mktemp("draft"))
-    schema = {"type": "object", "properties": {name: {}, "<<": {}, "x" * 2000: {}}}
+    schema = {"type": "object", "properties": {name: {}, "x" * 2000: {}}}
     set_up(folder, {"one": [tool("read", text, inputSchema=schema)]})
     lines = draft(Scope(loader.load(folder.path, {}).policy))
     assert not any(is_invisible(each) for line in lines for each in line.replace(" ", ""))

@@ -64,7 +64,7 @@ def _key(name: str) -> str | None:
     """None for a name that a policy cannot have as a key."""
     if not _PLAIN_KEY.fullmatch(name):
         name = yaml.safe_dump(name, default_style='"', width=sys.maxsize).rstrip("\n")
-    return name if len(name) <= _LONGEST_KEY and name != '"<<"' else None
+    return name if len(name) <= _LONGEST_KEY else None
 
 
 def _quoted(text: str) -> Iterator[str]:
