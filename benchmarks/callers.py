@@ -14,12 +14,12 @@ from benchmarks import load
 from benchmarks.client import Client, WrongReply
 from benchmarks.load import Target, Work
 from gateway.cli.workspace import Workspace
-from gateway.config.auth import AuthSecrets
 from gateway.config.database import find as find_database
 from gateway.demo.stage import Stage, expect
 from gateway.identity import tokens
 from gateway.identity.verifier import Verifier
 from gateway.keys import Keys
+from gateway.policy.resolved import AuthSecrets
 from gateway.policy.snapshot import App, Policy
 from gateway.state import State
 from gateway.storage import Storage

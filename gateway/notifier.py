@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from gateway import egress, telemetry, webhooks
-from gateway.config.notify import Sink
+from gateway.policy.resolved import Sink
 from gateway.protocol import jsontext
 from gateway.protocol.jsontext import JSONObject
 from gateway.text import visible

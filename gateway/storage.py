@@ -3,9 +3,9 @@
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
-from gateway.config.database import Shared
 from gateway.errors import GatewayError
 from gateway.keys import Keys, new_ring
+from gateway.policy.resolved import Shared
 from gateway.state import State
 from gateway.store.database import Database
 from gateway.store.ring import SharedRing

@@ -7,11 +7,11 @@ import ssl
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gateway import telemetry
+from gateway import pem, telemetry
 from gateway.app.plan import marks_of
-from gateway.config import pem, references
-from gateway.config.credentials import NOT_PEM
 from gateway.errors import GatewayError
+from gateway.syntax import references
+from gateway.upstream.launch.credentials import NOT_PEM
 
 LOOK_SECONDS = 0.5
 # For TLS 1.2: forward secrecy and authenticated encryption, which TLS 1.3 always has.

@@ -24,7 +24,7 @@ def yardstick(server: Server) -> str:
     """Equal for servers whose drift is judged alike. During a rollout, replicas' pins differ."""
     assert server.pin is not None
     ignored = sorted([*key, *pointers] for key, pointers in server.ignore_drift.items())
-    terms = [server.pin.fingerprint, ignored, server.pin_version, server.launch.is_personal]
+    terms = [server.pin.fingerprint, ignored, server.pin_version, server.is_personal]
     return canonical.digest([server.name, *terms])
 
 

@@ -144,7 +144,7 @@ def _loaded(plan: Plan) -> Record:
     for problem in plan.warnings:
         telemetry.warning("policy_warning", place=str(problem.place), message=problem.message)
     detail: JSONObject = {"event": "loaded", "version": __version__, "apps": list(policy.apps)}
-    if waived := {n: s.launch.waiver for n, s in policy.servers.items() if s.launch.waiver}:
+    if waived := {n: s.waiver for n, s in policy.servers.items() if s.waiver}:
         detail["unsandboxed"] = waived
         telemetry.warning("unsandboxed", servers=waived)
     return Record(kind="policy", policy=policy.version, detail=detail)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.config.loader import Loaded
-from gateway.config.problems import PolicyError, Problem
 from gateway.config.secrets import Secrets
 from gateway.config.yamlfile import policy_files
 from gateway.policy.snapshot import Policy
 from gateway.storage import Storage
+from gateway.syntax.problems import PolicyError, Problem
 
 # How each file stood at some moment. One that was missing has no entry.
 Marks = Mapping[Path, tuple[int, ...]]

@@ -15,7 +15,6 @@ from gateway.authserver.authority import Authority
 from gateway.authserver.browsers import Browsers
 from gateway.authserver.clients import Clients
 from gateway.authserver.routes import routes
-from gateway.config.credentials import Credentials
 from gateway.console import routes as console
 from gateway.endpoint import scraping
 from gateway.endpoint.door import Door
@@ -32,6 +31,7 @@ from gateway.policy.snapshot import Server
 from gateway.upstream.access import Access, Means
 from gateway.upstream.dialer import Dialer
 from gateway.upstream.kinds import access_to
+from gateway.upstream.launch.credentials import Credentials
 from gateway.upstream.oauth.per_user import PerUser
 from gateway.upstream.oauth.vault import Vault
 from gateway.upstream.pool import Pool
@@ -172,7 +172,7 @@ def _as_run(server: Server) -> Server:
 
 
 def _is_confined(credentials: Credentials, pool: Pool) -> bool:
-    has_sandbox = credentials.launch.command and not credentials.launch.waiver
+    has_sandbox = credentials.launch.is_confined
     return not (has_sandbox and pool.reach.is_too_wide_for(credentials.protected))
 
 

@@ -19,7 +19,7 @@ from gateway.audit import reading, receivers
 from gateway.audit.query import Query
 from gateway.audit.receivers import Receiver
 from gateway.audit.streaming import Lease
-from gateway.config.streams import Stream
+from gateway.policy.resolved import Stream
 from gateway.protocol import jsontext
 from gateway.store.database import Database, StoreError
 from gateway.text import escape_invisible

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Protocol
 
 from gateway import egress, webhooks
-from gateway.config.streams import Stream
+from gateway.policy.resolved import Stream
 from gateway.webhooks import Answer
 
 _FULL_PIPE_SECONDS = 0.01

@@ -23,7 +23,7 @@ from gateway.audit.links import Fault
 from gateway.audit.recorder import Recorder
 from gateway.audit.records import Record, records
 from gateway.audit.trail import Ledger
-from gateway.config.streams import Stream
+from gateway.policy.resolved import Stream
 from gateway.policy.snapshot import Policy
 from gateway.store.database import Database, StoreError
 

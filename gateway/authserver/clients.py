@@ -13,15 +13,15 @@ from authlib.oauth2.rfc6749 import ClientMixin
 from joserfc import jwk
 
 from gateway import egress, telemetry
-from gateway.config.auth import AuthSecrets
-from gateway.config.values import is_loopback, redirect_uri
 from gateway.errors import GatewayError
 from gateway.identity.claims import strings
 from gateway.keys import BrokenSeal, Keys, fingerprint
 from gateway.oauth.fetching import Unreachable, fetch
 from gateway.oauth.signatures import from_pem, public_keys
+from gateway.policy.resolved import AuthSecrets
 from gateway.policy.snapshot import Policy
 from gateway.protocol.jsontext import JSONObject
+from gateway.urls import is_loopback, redirect_uri
 
 SECRET_METHODS = ("client_secret_basic", "client_secret_post")
 AUTH_METHODS = ["private_key_jwt", *SECRET_METHODS, "none"]

@@ -11,7 +11,6 @@ from gateway.audit.records import Record
 from gateway.cli import server_signin
 from gateway.cli.books import Books, open_books, operator
 from gateway.cli.workspace import Workspace
-from gateway.config.credentials import Credentials
 from gateway.config.loader import Loaded
 from gateway.errors import GatewayError
 from gateway.identity.issuers import OutsideIssuer
@@ -25,6 +24,7 @@ from gateway.upstream.access import Means
 from gateway.upstream.dialer import Dialer
 from gateway.upstream.failures import SignInRequired, UpstreamError
 from gateway.upstream.kinds import access_to
+from gateway.upstream.launch.credentials import Credentials
 from gateway.upstream.oauth.bearer import MOST_STEP_UPS
 from gateway.upstream.oauth.per_user import PerUser
 from gateway.upstream.oauth.token_request import explain

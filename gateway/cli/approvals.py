@@ -13,9 +13,9 @@ from gateway.audit.trail import Ledger
 from gateway.cli.books import Books, open_books, operator, typed_text
 from gateway.cli.common import confirm, folder_options, json_option, print_json, print_rows, say
 from gateway.cli.workspace import Workspace
-from gateway.config import quantities
 from gateway.errors import Finding
 from gateway.policy.callers import Caller
+from gateway.syntax import quantities
 from gateway.telemetry import timestamp
 
 _PREVIEW = 60

@@ -5,13 +5,13 @@ import click
 
 from gateway.cli.common import folder_options, json_option, print_json, say
 from gateway.cli.workspace import Workspace
-from gateway.config.problems import PolicyError, Problem
 from gateway.curation import budget
 from gateway.curation.evaluation import gate
 from gateway.policy import reach
 from gateway.policy.combinations import ForbiddenSet
 from gateway.policy.snapshot import App, Policy
 from gateway.protocol.catalog import Kind
+from gateway.syntax.problems import PolicyError, Problem
 from gateway.text import counted
 
 

@@ -7,8 +7,8 @@ from gateway.cli.access import stored_means
 from gateway.cli.books import Books, operator
 from gateway.cli.common import say
 from gateway.config.loader import Loaded
-from gateway.config.problems import PolicyError
 from gateway.policy.callers import Caller
+from gateway.syntax.problems import PolicyError
 from gateway.upstream.kinds import access_to
 from gateway.upstream.oauth.per_user import PerUser
 from gateway.upstream.oauth.stored import Slot

@@ -16,7 +16,6 @@ from gateway.cli.common import (
 )
 from gateway.cli.progress import progress
 from gateway.cli.workspace import Workspace
-from gateway.config.problems import PolicyError
 from gateway.curation.evaluation import accepting, cases, findings
 from gateway.curation.evaluation.choosers import ByModel, ByRanker
 from gateway.curation.evaluation.dialects import DIALECTS
@@ -29,6 +28,7 @@ from gateway.protocol import jsontext
 from gateway.protocol.catalog import Kind
 from gateway.protocol.jsontext import JSONObject
 from gateway.search.ranker import open_ranker
+from gateway.syntax.problems import PolicyError
 from gateway.text import counted
 
 _NOTES = {

@@ -6,7 +6,6 @@ import click
 
 from gateway.cli.common import FOLDERS, folder_options, no_sandbox_option, say
 from gateway.cli.workspace import Workspace
-from gateway.config.protection import Protected
 from gateway.config.settings import editor_schema
 from gateway.config.yamlfile import policy_files
 from gateway.curation.hosts import HOSTS
@@ -17,6 +16,7 @@ from gateway.onboarding.rendering import POLICY_FILE, SCHEMA_FILE, render
 from gateway.onboarding.secrets_file import SecretsFile
 from gateway.protocol.catalog import Kind
 from gateway.text import counted
+from gateway.upstream.launch.protection import Protected
 
 
 @click.command()

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import click
 
-from gateway.config.quantities import seconds
+from gateway.syntax.quantities import seconds
 from gateway.telemetry import timestamp
 
 

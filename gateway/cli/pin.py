@@ -20,18 +20,18 @@ from gateway.cli.common import (
 )
 from gateway.cli.workspace import Workspace
 from gateway.config import pinfile
-from gateway.config.credentials import Credentials
 from gateway.config.loader import Loaded
-from gateway.config.problems import PolicyError
-from gateway.config.values import redirect_uri
 from gateway.errors import GatewayError, nearest
 from gateway.pins.review import Review
 from gateway.pins.screening import Outcome, definitions
 from gateway.policy.snapshot import Server
 from gateway.protocol.catalog import Catalog, Kind
 from gateway.scanning.definitions import Neighbours
+from gateway.syntax.problems import PolicyError
 from gateway.upstream.census import survey_each
 from gateway.upstream.failures import UpstreamError
+from gateway.upstream.launch.credentials import Credentials
+from gateway.urls import redirect_uri
 
 
 @click.command()
@@ -189,7 +189,7 @@ def _write(workspace: Workspace, review: Review, quietly: bool) -> None:
     name = review.server.name
     with open_books(workspace.storage(), create=True) as books, books.trail.transaction() as ledger:
         detail = {"event": "pinned", "by": operator(), "changes": len(review.changes)}
-        if waiver := review.server.launch.waiver:
+        if waiver := review.server.waiver:
             detail["unsandboxed"] = {name: waiver}
         ledger.records.append(Record(kind="policy", server=name, detail=detail))
         for outcome in (Outcome.WITHHELD, Outcome.ACCEPTED):

@@ -15,8 +15,8 @@ from gateway.cli.common import folder_options, no_sandbox_option
 from gateway.cli.workspace import Workspace
 from gateway.config.loader import Loaded
 from gateway.config.settings import DEFAULT_PUBLIC_URL
-from gateway.config.values import is_loopback
 from gateway.errors import GatewayError
+from gateway.urls import is_loopback
 
 _DEFAULT_PORT = 8080
 

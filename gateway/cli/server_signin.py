@@ -12,10 +12,10 @@ from urllib.parse import parse_qsl, urlsplit
 from aiohttp import web
 
 from gateway.cli.common import say
-from gateway.config.values import is_loopback
 from gateway.policy.callers import Caller
 from gateway.upstream.failures import UpstreamError
 from gateway.upstream.oauth.per_user import PerUser
+from gateway.urls import is_loopback
 
 _WAIT_SECONDS = 300
 # Takes a URL, and says whether it answers this sign-in.

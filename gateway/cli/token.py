@@ -6,10 +6,10 @@ from gateway.audit.records import Record
 from gateway.cli.books import groups_option, open_books, operator, printable_name
 from gateway.cli.common import folder_options, json_option, print_json, print_rows, require_known
 from gateway.cli.workspace import Workspace
-from gateway.config.quantities import seconds
 from gateway.errors import Finding
 from gateway.identity import logins, tokens
 from gateway.policy.callers import OWN_ISSUER, Caller
+from gateway.syntax.quantities import seconds
 from gateway.telemetry import timestamp
 from gateway.text import counted
 

@@ -9,8 +9,8 @@ import click
 
 from gateway.cli.common import folder
 from gateway.config import database
-from gateway.config.problems import PolicyError
 from gateway.state import State
+from gateway.syntax.problems import PolicyError
 
 if TYPE_CHECKING:
     from gateway.config.loader import Loaded

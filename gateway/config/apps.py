@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 
 from gateway.config import auth
 from gateway.config.document import Document
-from gateway.config.problems import KeyPath
 from gateway.config.rules import RuleBook
 from gateway.config.servers import Supply
 from gateway.policy import uris
@@ -13,6 +12,7 @@ from gateway.policy.own_tools import CALL_TOOL, RUN_APPROVED, SEARCH_TOOLS
 from gateway.policy.snapshot import App, Approval, Offer, ResourceRoute
 from gateway.protocol.catalog import Kind, documents_of, is_document
 from gateway.scanning.definitions import skeleton
+from gateway.syntax.problems import KeyPath
 
 _PORTABLE_NAME = re.compile(r"[A-Za-z0-9_-]+")
 # Hosts put the app's name before each tool's. The tightest allows this many for both.

@@ -1,13 +1,9 @@
 """Compiles `auth`: issuers, sign-in and clients, and the names by which a policy knows callers."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 
-from gateway.config import references
 from gateway.config.document import Document
-from gateway.config.problems import KeyPath, Report
 from gateway.config.settings import AuthSettings, IssuerSettings
-from gateway.config.values import secure_url
 from gateway.errors import nearest
 from gateway.policy.callers import (
     OWN_ISSUER,
@@ -16,23 +12,12 @@ from gateway.policy.callers import (
     Principal,
     principals_named,
 )
+from gateway.policy.resolved import AuthSecrets
 from gateway.policy.snapshot import App, Auth, ConfiguredClient, Introspection, Issuer, Login
-
-# The gateway sets these in an authorization request, and its defences rest on them.
-OWN_PARAMETERS = frozenset(
-    {"response_type", "response_mode", "client_id", "redirect_uri", "scope", "state", "nonce"}
-    | {"code_challenge", "code_challenge_method"}
-)
-
-
-@dataclass(frozen=True, repr=False)
-class AuthSecrets:
-    """Resolved values, by their path below `auth`, such as ("login", "client_secret")."""
-
-    values: Mapping[KeyPath, str]
-
-    def get(self, *path: str) -> str | None:
-        return self.values.get(path)
+from gateway.syntax import references
+from gateway.syntax.problems import KeyPath, Report
+from gateway.syntax.section import deferred_texts
+from gateway.urls import secure_url
 
 
 def compile_auth(document: Document) -> Auth:
@@ -94,7 +79,6 @@ def _login(document: Document, issuers: Mapping[str, Issuer]) -> Login | None:
     allow = principals(document, (*path, "allow"), login.allow)
     if "openid" not in login.scopes:
         report.add((*path, "scopes"), "Signing in needs the scope `openid`. Add it.")
-    check_parameters(login.parameters, (*path, "parameters"), report)
     if login.issuer in issuers:
         issuer = issuers[login.issuer]
         return Login(issuer, allow, login.client_id, tuple(login.scopes), login.parameters)
@@ -102,11 +86,6 @@ def _login(document: Document, issuers: Mapping[str, Issuer]) -> Login | None:
         hint = nearest(login.issuer, issuers) or " Add it under `auth.issuers`."
         report.add((*path, "issuer"), f"There is no issuer `{login.issuer}`.{hint}")
     return None
-
-
-def check_parameters(parameters: Iterable[str], path: KeyPath, report: Report) -> None:
-    for name in OWN_PARAMETERS.intersection(parameters):
-        report.add((*path, name), "The gateway sets this parameter itself. Remove it.")
 
 
 def principals(document: Document, path: KeyPath, texts: list[str]) -> frozenset[Principal]:
@@ -149,25 +128,9 @@ def check_audiences(document: Document, apps: Iterable[App]) -> None:
                 )
 
 
-def _texts(settings: AuthSettings) -> Iterator[tuple[KeyPath, str]]:
-    if settings.login and settings.login.client_secret:
-        yield ("login", "client_secret"), settings.login.client_secret
-    for name, issuer in settings.issuers.items():
-        if asks := issuer.introspection:
-            yield ("issuers", name, "introspection", "client_secret"), asks.client_secret
-    for name, client in settings.clients.items():
-        for key in ("secret", "public_key"):
-            if text := getattr(client, key):
-                yield ("clients", name, key), text
-
-
-def secret_texts(settings: AuthSettings) -> Iterator[str]:
-    return (text for path, text in _texts(settings) if path[-1] != "public_key")
-
-
 def resolve(settings: AuthSettings, variables: Mapping[str, str], report: Report) -> AuthSecrets:
     values = {}
-    for path, text in _texts(settings):
+    for path, text in deferred_texts(settings).items():
         try:
             values[path] = references.expand(text, variables)
         except references.BadReference as error:

@@ -3,15 +3,14 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import unquote
 
-from gateway.config import references
-from gateway.config.problems import Place, PolicyError, Problem, Report
 from gateway.config.yamlfile import LARGEST_FILE, YamlFile, policy_files
 from gateway.errors import GatewayError
+from gateway.policy.resolved import Shared, passwords_in
+from gateway.syntax import references
+from gateway.syntax.problems import Place, PolicyError, Problem, Report
 
 # `find` runs in every command that opens the database, and needs none of the policy's model.
 if TYPE_CHECKING:
@@ -24,7 +23,6 @@ _URL_FORM = "Write postgresql://USER:PASSWORD@HOST:PORT/NAME"
 _SCHEMES = ("postgresql://", "postgres://")
 _ONE_REFERENCE = re.compile(r"\$\{(file:[^}]+|\w+)\}")
 _ANY_REFERENCE = re.compile(r"\$\{(file:[^}]+|\w+(?::-[^}]*)?)\}")
-_PASSWORDS = re.compile(r"://[^:/@]*:([^@]+)@|[?&](?:ssl)?password=([^&]+)")
 # 256 bits in hex or in base64.
 _RANDOM = re.compile(r"[0-9a-fA-F]{64,}|(?![0-9a-fA-F]+$)[\w+/-]{43,}={0,2}", re.ASCII)
 _OWN_LINES = re.compile(r"""^["']?database(?:_key)?["']?[ \t]*:.*(?:\n +\S.*)*""", re.MULTILINE)
@@ -36,17 +34,6 @@ _MENTION = re.compile(
 
 class Unset(GatewayError):
     """The policy names a database, but this machine lacks its secrets."""
-
-
-@dataclass(frozen=True, repr=False)
-class Shared:
-    url: str
-    key: str
-
-    @property
-    def secrets(self) -> tuple[str, ...]:
-        passwords = list(_passwords(self.url))
-        return (self.url, self.key, *passwords, *map(unquote, passwords))
 
 
 def check(document: "Document") -> None:
@@ -79,7 +66,7 @@ def _faults(url: str | None, key: str | None) -> Iterator[tuple[str, str]]:
     outline = _ANY_REFERENCE.sub(lambda found: "\0" if _is_secret(found[0]) else "x", url)
     if outline != "\0" and not outline.startswith(_SCHEMES):
         yield "database", f"{_URL_FORM}, or a reference to a secret, as in `${{DATABASE_URL}}`."
-    elif any(password != "\0" for password in _passwords(outline)):
+    elif any(password != "\0" for password in passwords_in(outline)):
         yield "database", "Write the password as a reference, as in `${DATABASE_PASSWORD}`."
 
 
@@ -87,10 +74,6 @@ def _is_secret(text: str) -> bool:
     with suppress(references.BadReference):
         return bool(_ONE_REFERENCE.fullmatch(text) and any(references.secret_references(text)))
     return False
-
-
-def _passwords(url: str) -> Iterator[str]:
-    return (found[1] or found[2] for found in _PASSWORDS.finditer(url))
 
 
 def find(folder: Path, variables: Mapping[str, str]) -> Shared | None:

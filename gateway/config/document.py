@@ -9,14 +9,13 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
-from gateway.config import references
-from gateway.config.database import DATABASE_KEYS
-from gateway.config.launch import LAUNCH_KEYS
-from gateway.config.problems import KeyPath, Place, PolicyError, Problem, Report
-from gateway.config.settings import SECRET_KEYS, Section, Settings
+from gateway.config.settings import Settings
 from gateway.config.spelling import Names
 from gateway.config.yamlfile import YamlFile, is_test_argument, policy_files
 from gateway.errors import GatewayError, nearest
+from gateway.syntax import references
+from gateway.syntax.problems import KeyPath, Place, PolicyError, Problem, Report
+from gateway.syntax.section import Section, is_deferred
 
 # Mappings whose entries may come from different files.
 _MERGED = {
@@ -132,11 +131,8 @@ def _expand(value: Any, path: KeyPath, variables: Mapping[str, str], report: Rep
     # A test's arguments are what a model might send, and mean just what they say.
     if not isinstance(value, str) or is_test_argument(path):
         return value
-    is_launch = len(path) > 2 and path[0] == "servers" and path[2] in LAUNCH_KEYS
-    is_stream_header = path[:2] == ("audit", "streams") and path[3:4] == ("headers",)
-    is_secret = path[-1] in SECRET_KEYS or path[0] in DATABASE_KEYS
     try:
-        if is_launch or is_stream_header or is_secret or _is_unknown(path):
+        if _may_be_secret(path):
             references.has_references(value)
             return value
         return references.expand(value, variables)
@@ -209,9 +205,12 @@ def _explain(path: KeyPath, error: Any) -> str:
     return _EXPECTED.get(error["type"], f"{error['msg']}.")
 
 
-def _is_unknown(path: KeyPath) -> bool:
-    """A value under a key that will be refused may be a secret, and is not resolved."""
-    return any(name not in section.model_fields for section, name in _sections(path))
+def _may_be_secret(path: KeyPath) -> bool:
+    """So may a value under a key that will be refused."""
+    return any(
+        name not in section.model_fields or is_deferred(section, str(name))
+        for section, name in _sections(path)
+    )
 
 
 def _sections(path: KeyPath) -> Iterator[tuple[type[Section], str | int]]:

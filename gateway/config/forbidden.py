@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from gateway.config.document import Document
-from gateway.config.problems import KeyPath
-from gateway.config.quantities import seconds
 from gateway.config.settings import ForbidSettings, Settings
 from gateway.config.spelling import Names
 from gateway.policy import reach
@@ -13,6 +11,8 @@ from gateway.policy.combinations import ForbiddenSet
 from gateway.policy.snapshot import App
 from gateway.policy.verdicts import Effect
 from gateway.protocol.catalog import Kind
+from gateway.syntax.problems import KeyPath
+from gateway.syntax.quantities import seconds
 
 _MEANINGFUL_LABELS = ("private", "untrusted", "egress")
 _TRIFECTA = ForbiddenSet(

@@ -10,10 +10,8 @@ from gateway.config import (
     database,
     forbidden,
     notify,
-    oauth,
     pinfile,
     rules,
-    sandbox,
     secrets,
     servers,
     streams,
@@ -21,18 +19,20 @@ from gateway.config import (
 )
 from gateway.config import document as documents
 from gateway.config.apps import AppCompiler
-from gateway.config.credentials import (
+from gateway.config.secrets import Secrets
+from gateway.config.settings import Settings
+from gateway.policy.resolved import AuthSecrets
+from gateway.policy.snapshot import Limits, Offer, Pin, Policy, Server
+from gateway.syntax.problems import KeyPath, PolicyError, Problem, Report
+from gateway.upstream.launch import checks, sandbox
+from gateway.upstream.launch.credentials import (
     Credentials,
     check_shared_keys,
     check_shared_secrets,
     resolve,
 )
-from gateway.config.launch import check_launch
-from gateway.config.problems import KeyPath, PolicyError, Problem, Report
-from gateway.config.protection import Protected
-from gateway.config.secrets import Secrets
-from gateway.config.settings import Settings
-from gateway.policy.snapshot import Limits, Offer, Pin, Policy, Server
+from gateway.upstream.launch.model import Launch
+from gateway.upstream.launch.protection import Protected
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,6 +40,7 @@ class Loaded:
     policy: Policy
     has_public_url: bool
     secret_files: frozenset[str]
+    launches: Mapping[str, Launch]
     _settings: Settings
     _supplies: Mapping[str, servers.Supply]
     _report: Report
@@ -67,7 +68,8 @@ class Loaded:
     def _credentials(self, names: Iterable[str], report: Report) -> dict[str, Credentials]:
         found = {
             name: resolve(
-                self.policy.servers[name],
+                name,
+                self.launches[name],
                 self._variables,
                 report,
                 replace(self._protected, server=name),
@@ -88,7 +90,7 @@ class Loaded:
         """An error that a later check has found, with its file and line."""
         return self._report.problem(path, message)
 
-    def auth_secrets(self) -> auth.AuthSecrets:
+    def auth_secrets(self) -> AuthSecrets:
         report = Report(self._report.places)
         found = auth.resolve(self._settings.auth, self._variables, report)
         if report.problems:
@@ -113,12 +115,17 @@ def load(
     """
     document = documents.read(folder, variables)
     settings, report = document.settings, document.report
+    launches = {name: Launch.of(entry) for name, entry in settings.servers.items()}
+    protected = Protected.of(folder, state, [*document.secret_files, *own_files])
+    protected = sandbox.with_servers(protected, launches, variables)
+    checks.check(launches, _surroundings(settings, protected, variables), report)
+    if no_sandbox:
+        launches = {name: launch.without_sandbox() for name, launch in launches.items()}
     supplies: dict[str, servers.Supply] = {}
     for name, entry in settings.servers.items():
         pin = _read_pin(folder, name, report) if with_pins else None
-        server = servers.compile_server(name, entry, pin, no_sandbox)
+        server = servers.compile_server(name, entry, launches[name], pin)
         supplies[name] = servers.Supply(server, entry, report)
-        check_launch(supplies[name].server, report)
     compiled = {name: supply.server for name, supply in supplies.items()}
     book, sets = rules.compile_rules(document, supplies), forbidden.compile_sets(document)
     apps = {name: AppCompiler(name, document, supplies, book).compile() for name in settings.apps}
@@ -128,18 +135,15 @@ def load(
     database.check(document)
     compiled_auth = auth.compile_auth(document)
     auth.check_audiences(document, apps.values())
-    protected = Protected.of(folder, state, [*document.secret_files, *own_files])
-    protected = sandbox.with_servers(protected, settings.servers, variables)
-    sandbox.check(document, protected, variables)
-    oauth.check(document)
     forbidden.check_sets(document)
     forbidden.check_labels(document)
     if with_pins:
-        for supply in supplies.values():
+        for name, supply in supplies.items():
+            checks.check_version(name, launches[name], report)
             supply.check()
         own = secrets.gateways_own(settings)
         own.update(f"${{file:{Path(file).absolute()}}}" for file in own_files)
-        check_shared_secrets(compiled.values(), own, report)
+        check_shared_secrets(launches, own, report)
         forbidden.check_apps(document, apps.values())
     if with_pins and with_tests:
         tests.run_tests(document, supplies, compiled_auth, apps)
@@ -166,12 +170,21 @@ def load(
         policy,
         "public_url" in settings.model_fields_set,
         document.secret_files,
+        launches,
         settings,
         supplies,
         report,
         variables,
         protected,
     )
+
+
+def _surroundings(
+    settings: Settings, protected: Protected, variables: Mapping[str, str]
+) -> checks.Surroundings:
+    issuers = [issuer.url for issuer in settings.auth.issuers.values()]
+    shared = {name for name, entry in settings.servers.items() if entry.shared}
+    return checks.Surroundings(settings.public_url, issuers, shared, protected, variables)
 
 
 def _read_pin(folder: Path, name: str, report: Report) -> Pin | None:

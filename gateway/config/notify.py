@@ -3,24 +3,13 @@
 import base64
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
-from gateway.config import references
 from gateway.config.document import Document
-from gateway.config.problems import Report
 from gateway.config.settings import NotifySettings
-from gateway.config.values import split_url
-
-
-@dataclass(frozen=True, repr=False)
-class Sink:
-    # "slack" or "webhook".
-    kind: str
-    url: str
-    secret: str | None
-    # What the secret signs with.
-    key: bytes | None
-    events: frozenset[str]
+from gateway.policy.resolved import Sink
+from gateway.syntax import references
+from gateway.syntax.problems import Report
+from gateway.urls import split_url
 
 
 def check(document: Document) -> None:

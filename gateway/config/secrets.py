@@ -3,13 +3,13 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from gateway.config import auth, notify, references, streams
-from gateway.config.auth import AuthSecrets
-from gateway.config.credentials import Credentials
-from gateway.config.notify import Sink
-from gateway.config.problems import KeyPath, Problem, Report
+from gateway.config import auth, notify, streams
 from gateway.config.settings import Settings
-from gateway.config.streams import Stream
+from gateway.policy.resolved import AuthSecrets, Sink, Stream
+from gateway.syntax import references
+from gateway.syntax.problems import KeyPath, Problem, Report
+from gateway.syntax.section import deferred_texts
+from gateway.upstream.launch.credentials import Credentials
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,10 +61,6 @@ def resolve(
 
 def gateways_own(settings: Settings) -> set[str]:
     """The references that no server may be given. Resolves none."""
-    texts = (
-        *auth.secret_texts(settings.auth),
-        *(text for each in settings.notify for text in (each.slack, each.webhook, each.secret)),
-        *(text for each in settings.audit.streams.values() for text in streams.texts(each)),
-        *(settings.metrics.secret, settings.database, settings.database_key),
-    )
-    return {reference for text in texts for reference in references.secret_references(text or "")}
+    texts = deferred_texts(settings.model_copy(update={"servers": {}}))
+    own = (text for path, text in texts.items() if path[-1] != "public_key")
+    return {reference for text in own for reference in references.secret_references(text)}

@@ -5,36 +5,27 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gateway import canonical
-from gateway.config import launchers, pinfile
-from gateway.config.launch import LAUNCH_KEYS
-from gateway.config.oauth import compile_oauth
-from gateway.config.problems import KeyPath, Report
-from gateway.config.sandbox import compile_grants
+from gateway.config import pinfile
 from gateway.config.settings import PromptSettings, ServerSettings, ToolSettings
 from gateway.config.spelling import Names
 from gateway.policy import rewriting
 from gateway.policy.arguments import ArgumentSchema, compile_schema
 from gateway.policy.muting import muted
-from gateway.policy.snapshot import Launch, Offer, Pin, Rewrite, Server, selected
+from gateway.policy.snapshot import Offer, Pin, Rewrite, Server, selected
 from gateway.protocol.catalog import Catalog, Kind
 from gateway.protocol.jsontext import JSONObject, member
+from gateway.syntax.problems import KeyPath, Report
+from gateway.upstream.launch.model import PINNED_KEYS, Launch
 
 _DEFAULTS = ToolSettings()
 
 
-def compile_server(
-    name: str, settings: ServerSettings, pin: Pin | None, no_sandbox: bool
-) -> Server:
-    texts = settings.model_dump(include=set(LAUNCH_KEYS), exclude_none=True)
-    texts["args"] = tuple(settings.args)
-    launch = Launch(
-        **texts,
-        sandbox=compile_grants(settings.sandbox, no_sandbox),
-        oauth=compile_oauth(settings.oauth),
-    )
+def compile_server(name: str, settings: ServerSettings, launch: Launch, pin: Pin | None) -> Server:
     return Server(
         name=name,
-        launch=launch,
+        launch=launch.pinned(),
+        waiver=launch.waiver,
+        is_personal=launch.is_personal,
         pin=pin,
         read_only=tuple(settings.read_only),
         may_ask=frozenset(settings.may_ask),
@@ -56,7 +47,7 @@ def compile_server(
         idle_timeout=settings.idle_timeout,
         recheck=settings.recheck,
         max_concurrent=settings.max_concurrent,
-        max_instances=settings.max_instances or (32 if settings.command else 1000),
+        max_instances=settings.max_instances or (32 if launch.is_process else 1000),
     )
 
 
@@ -86,18 +77,12 @@ class Supply:
         return {kind: Names(self.catalog.of(kind)) for kind in Kind}
 
     def check(self) -> None:
-        """The review gate: exact versions, a pin of this very launch, and names that it knows."""
-        name, launch, pin = self.server.name, self.server.launch, self.server.pin
-        is_whole = self.report.is_whole(("servers", name), "command", "args", "cwd", "url")
-        for index, cure in launchers.floating(launch.command or "", launch.args):
-            if is_whole:
-                self.report.add(
-                    ("servers", name, "args", index),
-                    f"Without an exact version, unreviewed code can run. {cure}",
-                )
+        """The review gate: a pin of this very launch, and names that it knows."""
+        name, pin = self.server.name, self.server.pin
         if pin is None:
             return
-        if is_whole and pin.launch != launch.pinned():
+        is_whole = self.report.is_whole(("servers", name), *PINNED_KEYS)
+        if is_whole and pin.launch != self.server.launch:
             self.report.add(
                 ("servers", name),
                 f"Its command, version or URL differs from its pin. Run `gateway pin {name}`.",
@@ -182,7 +167,7 @@ class Supply:
             labels,
             own.timeout or server.timeout,
             read_only=read_only,
-            pin=canonical.digest([server.launch.pinned(), original]),
+            pin=canonical.digest([server.launch, original]),
             schema=schema,
             rate_limit=own.rate_limit,
             original=original,

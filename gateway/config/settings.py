@@ -1,28 +1,25 @@
-"""Every key of a policy file. A key stands here only once the gateway enforces it."""
+"""Every key of a policy file, apart from those of a server's `Launch`."""
 
 import json
 from typing import Annotated, Any, Literal
 
 from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     create_model,
-    model_validator,
 )
 
-from gateway.config.values import (
-    AbsolutePath,
+from gateway.reasons import Reason
+from gateway.syntax.section import Deferred, Section, key
+from gateway.syntax.values import (
     Address,
     Deciders,
     Duration,
     HeaderName,
     Moment,
     Name,
+    Parameter,
     Pause,
     Pointer,
-    Ports,
     Prose,
     PublicUrl,
     RateLimit,
@@ -32,41 +29,14 @@ from gateway.config.values import (
     SecureUrl,
     Size,
 )
-from gateway.reasons import Reason
+from gateway.upstream.launch.model import Launch
 
 DEFAULT_PUBLIC_URL = "http://127.0.0.1:8080"
-
-# These stay unexpanded wherever they stand, so that `check` never resolves a secret.
-SECRET_KEYS = frozenset(
-    {"secret", "client_secret", "private_key", "public_key", "slack", "webhook"}
-)
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        hide_input_in_errors=True,
-        validate_default=True,
-        defer_build=True,
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _unset_empty_keys(cls, value: Any) -> Any:
-        """A key whose entries are all commented out reads as if it were absent."""
-        if not isinstance(value, dict):
-            return value
-        return {k: v for k, v in value.items() if v is not None or k not in cls.model_fields}
-
-
-def key(default: Any, description: str) -> Any:
-    return Field(default=default, description=description)
 
 
 class IntrospectionSettings(Section):
     client_id: str = key(..., "The gateway's client at the issuer.")
-    client_secret: str = key(..., "Its secret, as a reference.")
+    client_secret: Deferred[str] = key(..., "Its secret, as a reference.")
     url: SecureUrl | None = key(None, "The endpoint, when the issuer's metadata names none.")
     cache: Duration = key("2s", "How long an answer is trusted.")
 
@@ -83,14 +53,14 @@ class LoginSettings(Section):
     issuer: str = key(..., "The name of the issuer where people sign in.")
     allow: list[str] = key(..., "Who may sign in, since a public provider vouches for anyone.")
     client_id: str = key(..., "The gateway's client at the issuer.")
-    client_secret: str | None = key(None, "Its secret, as a reference.")
+    client_secret: Deferred[str | None] = key(None, "Its secret, as a reference.")
     scopes: list[Scope] = key(["openid", "profile", "offline_access"], "What is asked for.")
-    parameters: dict[str, Scalar] = key({}, "Added to the authorization request.")
+    parameters: dict[Parameter, Scalar] = key({}, "Added to the authorization request.")
 
 
 class ClientSettings(Section):
-    secret: str | None = key(None, "Its secret, as a reference.")
-    public_key: str | None = key(None, "Or the PEM key that verifies its signed JWTs.")
+    secret: Deferred[str | None] = key(None, "Its secret, as a reference.")
+    public_key: Deferred[str | None] = key(None, "Or the PEM key that verifies its signed JWTs.")
     groups: list[str] = key([], "Its groups, when it acts for itself.")
     redirect_uris: list[RedirectUri] = key([], "With these it is a host that signs people in.")
 
@@ -131,55 +101,7 @@ class ToolSettings(PromptSettings):
     rate_limit: RateLimit | None = key(None, "Calls of this tool by each caller.")
 
 
-class SandboxSettings(Section):
-    read: list[AbsolutePath] = key([], "Files and folders that it may read.")
-    write: list[AbsolutePath] = key([], "Files and folders that it may read and change.")
-    network: Ports = key(False, "TCP ports that it may connect to, or true for the whole network.")
-
-
-# What `sandbox: false` reads as. It is told from an empty section by identity.
-UNCONFINED = SandboxSettings.model_construct()
-
-
-def _switch(value: Any) -> Any:
-    return {"false": UNCONFINED, "true": {}}.get(str(value).lower(), value)
-
-
-Sandbox = Annotated[
-    SandboxSettings, BeforeValidator(_switch, json_schema_input_type=SandboxSettings | bool)
-]
-
-
-class OAuthSettings(Section):
-    grant: Literal["client_credentials", "token_exchange", "per_user"] = key(
-        ..., "Whose token it gets: the gateway's, the caller's exchanged, or one for each person."
-    )
-    scopes: list[Scope] | None = key(None, "All that is ever asked for. Unset, the server says.")
-    client_id: str | None = key(None, "The gateway's client at the authorization server.")
-    client_secret: str | None = key(None, "Its secret, as a reference.")
-    private_key: str | None = key(None, "Or the PEM key that signs its JWTs, as a reference.")
-    issuer: SecureUrl | None = key(None, "The only authorization server that is asked.")
-    metadata_url: SecureUrl | None = key(None, "Its metadata, when that is in no standard place.")
-    resource: str | None = key(None, "Replaces the server's URL as `resource`; `none` omits it.")
-    parameters: dict[str, Scalar] = key({}, "Added to the request that asks for access.")
-
-
-class TlsSettings(Section):
-    ca: str | None = key(None, "The only CAs that are trusted for it, as PEM or a reference.")
-    cert: str | None = key(None, "The client certificate that it alone is shown, and its chain.")
-    key: str | None = key(None, "That certificate's private key, as a reference.")
-
-
-class ServerSettings(Section):
-    command: str | None = key(None, "The program that serves over stdio.")
-    args: list[Scalar] = key([], "Its arguments.")
-    cwd: str | None = key(None, "Its working folder.")
-    env: dict[str, Scalar] = key({}, "Its environment, beyond a minimal one.")
-    sandbox: Sandbox = key({}, "What its sandbox allows, or false to run it without one.")
-    url: str | None = key(None, "The endpoint that serves over HTTP.")
-    headers: dict[str, Scalar] = key({}, "Sent with each request to it.")
-    oauth: OAuthSettings | None = key(None, "How the gateway gets tokens for it.")
-    tls: TlsSettings = key({}, "A private CA and a client certificate for it.")
+class ServerSettings(Launch):
     labels: list[str] = key(..., "What it touches: private, untrusted, egress or your own words.")
     read_only: list[str] = key([], "Tools that run without approval. Any other is a write.")
     tools: dict[str, ToolSettings] = key({}, "Settings by the server's own tool name.")
@@ -242,17 +164,17 @@ class RuleSettings(Section):
 
 
 class NotifySettings(Section):
-    slack: str | None = key(None, "An incoming webhook's URL, as a reference.")
-    webhook: str | None = key(None, "Or any other URL.")
-    secret: str | None = key(None, "Signs what is sent to `webhook`.")
+    slack: Deferred[str | None] = key(None, "An incoming webhook's URL, as a reference.")
+    webhook: Deferred[str | None] = key(None, "Or any other URL.")
+    secret: Deferred[str | None] = key(None, "Signs what is sent to `webhook`.")
     events: list[Literal["approval", "drift"]] = key(["approval", "drift"], "What is announced.")
 
 
 class StreamSettings(Section):
     stdout: bool = key(False, "Print each record on standard output.")
-    webhook: str | None = key(None, "Or post records to this URL.")
-    headers: dict[HeaderName, Scalar] = key({}, "Sent with each request to `webhook`.")
-    secret: str | None = key(None, "Signs what is sent to `webhook`.")
+    webhook: Deferred[str | None] = key(None, "Or post records to this URL.")
+    headers: Deferred[dict[HeaderName, Scalar]] = key({}, "Sent with each request to `webhook`.")
+    secret: Deferred[str | None] = key(None, "Signs what is sent to `webhook`.")
 
 
 class AuditSettings(Section):
@@ -261,7 +183,9 @@ class AuditSettings(Section):
 
 
 class MetricsSettings(Section):
-    secret: str | None = key(None, "The bearer token that opens /metrics, as a reference.")
+    secret: Deferred[str | None] = key(
+        None, "The bearer token that opens /metrics, as a reference."
+    )
 
 
 class CallerSettings(Section):
@@ -290,8 +214,12 @@ class Settings(Section):
     """A Portcullis policy file."""
 
     public_url: PublicUrl = key(DEFAULT_PUBLIC_URL, "Where hosts reach the gateway.")
-    database: str | None = key(None, "A PostgreSQL URL, as a reference. By default, SQLite.")
-    database_key: str | None = key(None, "The secret that all replicas share, as a reference.")
+    database: Deferred[str | None] = key(
+        None, "A PostgreSQL URL, as a reference. By default, SQLite."
+    )
+    database_key: Deferred[str | None] = key(
+        None, "The secret that all replicas share, as a reference."
+    )
     private_addresses: list[Address] = key([], "Hosts and networks that outside URLs may name.")
     limits: LimitSettings = key({}, "Sizes past which input is refused.")
     search_model: str | None = key(None, "Embeddings for search: a hub name, a folder or `none`.")

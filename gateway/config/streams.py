@@ -2,30 +2,20 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 
-from gateway.config import notify, references
+from gateway.config import notify
 from gateway.config.document import Document
-from gateway.config.problems import Report
 from gateway.config.settings import StreamSettings
-from gateway.config.values import split_url
+from gateway.policy.resolved import Stream
+from gateway.syntax import references
+from gateway.syntax.problems import Report
+from gateway.syntax.section import deferred_texts
+from gateway.urls import split_url
 
 # With a length of its own, a receiver would confirm a batch of which it has read a part.
 _OWN_HEADER = re.compile(
     r"content-length|transfer-encoding|webhook-(id|timestamp|signature)", re.IGNORECASE
 )
-
-
-@dataclass(frozen=True, repr=False)
-class Stream:
-    # Its cursor is kept under this name.
-    name: str
-    # None for standard output.
-    url: str | None = None
-    headers: Mapping[str, str] = field(default_factory=dict)
-    key: bytes | None = None
-    # All that must be redacted.
-    secrets: tuple[str, ...] = ()
 
 
 def check(document: Document) -> None:
@@ -41,10 +31,6 @@ def check(document: Document) -> None:
         has_stdout |= entry.stdout
         for header in filter(_OWN_HEADER.fullmatch, entry.headers):
             document.report.add((*path, "headers", header), "The gateway sets this. Remove it.")
-
-
-def texts(entry: StreamSettings) -> Iterator[str]:
-    return filter(None, (entry.webhook, entry.secret, *entry.headers.values()))
 
 
 def resolve(
@@ -69,6 +55,7 @@ def _webhook(name: str, entry: StreamSettings, variables: Mapping[str, str]) -> 
     for key, value in headers.items():
         if not re.fullmatch(r"[\t -~]*", value):
             raise ValueError(f"The header {key} needs one line of printable ASCII.")
-    parts = (part for text in texts(entry) for part in references.secret_values(text, variables))
+    texts = deferred_texts(entry).values()
+    parts = (part for text in texts for part in references.secret_values(text, variables))
     secrets = tuple(filter(None, (url, secret, *parts)))
     return Stream(name, url, headers, notify.signing_key(secret) if secret else None, secrets)

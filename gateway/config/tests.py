@@ -4,7 +4,6 @@ import time
 from collections.abc import Mapping
 
 from gateway.config.document import Document
-from gateway.config.problems import KeyPath
 from gateway.config.servers import Supply
 from gateway.errors import nearest
 from gateway.policy import rehearsal
@@ -12,6 +11,7 @@ from gateway.policy.decision import WRITE, Decision
 from gateway.policy.snapshot import App, Auth, Offer
 from gateway.protocol.catalog import Kind
 from gateway.reasons import Reason
+from gateway.syntax.problems import KeyPath
 
 
 def pinned_tool(supplies: Mapping[str, Supply], title: str) -> Offer:

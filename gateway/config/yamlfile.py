@@ -14,8 +14,8 @@ from typing import Any
 
 import yaml
 
-from gateway.config.problems import KeyPath, Place, Problem
 from gateway.protocol import jsontext
+from gateway.syntax.problems import KeyPath, Place, Problem
 from gateway.text import first_unseen
 
 LARGEST_FILE = 8 * 2**20

@@ -71,7 +71,7 @@ def _tickets(facts: Facts) -> Iterator[Item]:
 
 
 def _sandboxes(facts: Facts) -> Iterator[Item]:
-    if names := [n for n, s in facts.services.policy.servers.items() if s.launch.waiver]:
+    if names := [n for n, s in facts.services.policy.servers.items() if s.waiver]:
         advice = f"{', '.join(names)} can read whatever the gateway can, its keys included."
         yield Item("warn", f"{counted(len(names), 'server')} without a sandbox", advice)
 

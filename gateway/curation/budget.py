@@ -3,9 +3,9 @@
 from collections import Counter
 
 from gateway.config.loader import Loaded
-from gateway.config.problems import Problem
 from gateway.curation.cost import listed_tokens
 from gateway.policy.snapshot import App
+from gateway.syntax.problems import Problem
 from gateway.text import counted
 
 _LARGEST_SHOWN = 3

@@ -18,7 +18,7 @@ async def examine(
 ) -> list[Result]:
     loaded = reading.loaded
     resolved = loaded.secrets() if loaded else None
-    launches = [server.launch for server in loaded.policy.servers.values()] if loaded else []
+    launches = loaded.launches.values() if loaded else ()
     async with egress.Web(loaded.policy.private_addresses if loaded else ()) as web:
         checks = [
             Check("policy", "", reading.findings()),
@@ -27,9 +27,7 @@ async def examine(
             Check("key", "", storage.key_findings(find_storage)),
             Check("secret", state.secrets_file.name, secrets.file_findings(state)),
             *(_secrets(resolved) if resolved else ()),
-            Check(
-                "sandbox", "", sandbox.findings(any(x.command and not x.waiver for x in launches))
-            ),
+            Check("sandbox", "", sandbox.findings(any(each.is_confined for each in launches))),
             *(_peers(reading, loaded, web) if loaded else ()),
         ]
         results = await run(checks, seconds)

@@ -4,16 +4,16 @@ import secrets
 
 from gateway import egress
 from gateway.authserver.clients import Clients
-from gateway.config.auth import AuthSecrets
 from gateway.config.loader import Loaded
-from gateway.config.problems import PolicyError
 from gateway.doctor.policy import NOT_TRIED, Reading
 from gateway.doctor.results import Findings, Status
 from gateway.identity.issuers import OutsideIssuer
 from gateway.identity.people import CALLBACK_PATH
 from gateway.oauth.fetching import Unreachable
 from gateway.oauth.provider import Denied, Provider, Registration
+from gateway.policy.resolved import AuthSecrets
 from gateway.policy.snapshot import Introspection
+from gateway.syntax.problems import PolicyError
 from gateway.text import counted
 
 # RFC 6749, section 5.2, and what GitHub says instead.

@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from gateway.config.loader import Loaded
-from gateway.config.problems import PolicyError, Problem
 from gateway.doctor.results import Findings, Status
 from gateway.errors import GatewayError
 from gateway.state import State
+from gateway.syntax.problems import PolicyError, Problem
 from gateway.text import counted
 
 NOT_TRIED = Status.UNKNOWN, "It was not tried. Mend the errors that concern it first."

@@ -4,11 +4,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from gateway.config.protection import Protected
 from gateway.doctor.results import Findings, Status
-from gateway.policy.snapshot import Grants
 from gateway.upstream.child import run_confined
 from gateway.upstream.failures import NotSent
+from gateway.upstream.launch.grants import Grants
+from gateway.upstream.launch.protection import Protected
 from gateway.upstream.sandbox import cell
 
 # The chmod goes through the gateway, which must be able to read the probe's memory for it.

@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
-from gateway.config.problems import KeyPath, PolicyError
 from gateway.config.secrets import Secrets
 from gateway.doctor.results import Findings, Status
 from gateway.errors import GatewayError
 from gateway.redaction import MARKER, SHORTEST_SECRET, Redactor
 from gateway.state import State
 from gateway.storage import Storage
+from gateway.syntax.problems import KeyPath, PolicyError
 
 
 async def findings(secrets: Secrets, section: KeyPath) -> Findings:

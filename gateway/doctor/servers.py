@@ -2,17 +2,18 @@
 
 from gateway import egress
 from gateway.config.loader import Loaded
-from gateway.config.problems import PolicyError
 from gateway.doctor.policy import NOT_TRIED, Reading
 from gateway.doctor.results import Findings, Status
 from gateway.pins import changes
 from gateway.policy.snapshot import Server
 from gateway.protocol.catalog import Catalog, Kind
+from gateway.syntax.problems import PolicyError
 from gateway.text import counted
 from gateway.upstream.access import Means
 from gateway.upstream.dialer import Dialer
 from gateway.upstream.failures import UpstreamError
 from gateway.upstream.kinds import access_to
+from gateway.upstream.launch.model import Launch
 from gateway.upstream.personal import PersonalAccess
 from gateway.upstream.survey import survey_once
 
@@ -30,7 +31,7 @@ async def findings(name: str, reading: Reading, loaded: Loaded, web: egress.Web)
     if not credentials or reading.has_error_in("servers", name, apart_from=_HARMLESS_TO_START):
         yield NOT_TRIED
         return
-    if server.launch.waiver:
+    if server.waiver:
         yield Status.WARNING, "It runs without a sandbox, and can read all that the gateway can."
     dialer = Dialer(server, credentials, policy.limits.result_bytes, web.connector)
     access = access_to(name, credentials, Means(policy.public_url, policy.auth.issuers, web))
@@ -45,14 +46,16 @@ async def findings(name: str, reading: Reading, loaded: Loaded, web: egress.Web)
                 f"a person's sign-in: run `gateway pin --check {name}`.",
             )
         else:
-            yield _compared(server, await survey_once(dialer))
+            yield _compared(server, credentials.launch, await survey_once(dialer))
     except UpstreamError as error:
         yield Status.FAILED, dialer.redactor.text(str(error))
 
 
-def _compared(server: Server, live: Catalog) -> tuple[Status, str]:
-    launch, pin = server.launch, server.pin
-    does = "answers" if launch.url else "starts" if launch.waiver else "starts in its sandbox"
+def _compared(server: Server, launch: Launch, live: Catalog) -> tuple[Status, str]:
+    pin = server.pin
+    does = (
+        "starts in its sandbox" if launch.is_confined else "starts" if launch.waiver else "answers"
+    )
     seen = f"It {does}, with {counted(len(live.of(Kind.TOOL)), 'tool')}"
     if pin is None:
         return Status.FAILED, f"{seen}, but has no pin. Run `gateway pin {server.name}`."

@@ -5,7 +5,6 @@ from urllib.parse import urlsplit
 from gateway import telemetry
 from gateway.audit.recorder import Recorder
 from gateway.audit.records import Record
-from gateway.config.values import is_loopback
 from gateway.endpoint.exchange import Exchange, HttpError
 from gateway.identity.claims import InvalidToken
 from gateway.identity.issuers import CannotVerify
@@ -14,6 +13,7 @@ from gateway.policy.callers import Caller
 from gateway.policy.snapshot import App, Policy
 from gateway.policy.verdicts import Verdict
 from gateway.protocol.jsontext import JSONObject
+from gateway.urls import is_loopback
 
 METADATA_PATH = "/.well-known/oauth-protected-resource"
 

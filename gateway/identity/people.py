@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from gateway.audit.recorder import Recorder
 from gateway.audit.records import Record
 from gateway.audit.trail import Ledger
-from gateway.config.auth import AuthSecrets
 from gateway.identity import claims as read
 from gateway.identity.claims import InvalidToken
 from gateway.identity.issuers import CannotVerify, OutsideIssuer
@@ -23,6 +22,7 @@ from gateway.oauth.provider import REFUSALS, Denied, Registration, lifetime_of
 from gateway.oauth.signatures import UnverifiedJwt
 from gateway.oauth.turns import Turn
 from gateway.policy.callers import OPERATOR, Caller
+from gateway.policy.resolved import AuthSecrets
 from gateway.policy.snapshot import Policy
 from gateway.policy.verdicts import Verdict
 from gateway.protocol.jsontext import JSONObject

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from gateway import telemetry
-from gateway.config.auth import AuthSecrets
 from gateway.errors import GatewayError
 from gateway.identity import claims as read
 from gateway.identity import tokens
@@ -17,6 +16,7 @@ from gateway.identity.issuers import REFRESH_SECONDS, CannotVerify, OutsideIssue
 from gateway.keys import Keys
 from gateway.oauth.signatures import LONGEST_TOKEN, UnverifiedJwt
 from gateway.policy.callers import Caller
+from gateway.policy.resolved import AuthSecrets
 from gateway.policy.snapshot import App, Issuer, Policy
 from gateway.protocol.jsontext import JSONObject
 from gateway.store.database import Database

@@ -7,9 +7,9 @@ from urllib.parse import urlencode
 import aiohttp
 
 from gateway import egress
-from gateway.config.values import secure_url
 from gateway.protocol import jsontext
 from gateway.protocol.jsontext import JSONObject
+from gateway.urls import secure_url
 
 _LARGEST_DOCUMENT = 2**20
 _SECONDS = 5

@@ -14,11 +14,11 @@ from joserfc import jwt
 from yarl import URL
 
 from gateway import egress
-from gateway.config.values import secure_url
 from gateway.oauth.fetching import Unreachable, fetch
 from gateway.oauth.signatures import Signer
 from gateway.protocol.jsontext import JSONObject
 from gateway.redaction import Redactor
+from gateway.urls import secure_url
 
 REFUSALS = (400, 401, 403)
 _METADATA_SECONDS = 300

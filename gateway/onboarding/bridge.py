@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from gateway.config import launchers
 from gateway.curation.hosts import BRIDGE
+from gateway.upstream.launch import launchers
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,13 +9,14 @@ from typing import Any
 
 from dotenv import dotenv_values
 
-from gateway.config import launchers, references
 from gateway.errors import GatewayError
 from gateway.onboarding import bridge, hostfile
 from gateway.onboarding.draft import Draft, Unusable, literal, unique
 from gateway.onboarding.hostfile import Entry, Expansion
 from gateway.onboarding.secrets_file import SecretsFile
 from gateway.onboarding.translator import Translator
+from gateway.syntax import references
+from gateway.upstream.launch import launchers
 
 _DEADLINES = {"startup_timeout_sec": "start_timeout", "tool_timeout_sec": "timeout"}
 _MESSAGE_HEADERS = re.compile(r"host|accept|content-(type|length)|mcp-.*", re.IGNORECASE)

@@ -9,12 +9,12 @@ from pathlib import Path
 from subprocess import TimeoutExpired
 from urllib.parse import urlsplit
 
-from gateway.config import launchers, sandbox
-from gateway.config.credentials import Credentials
-from gateway.config.protection import POLICIES, Protected, real
 from gateway.onboarding.draft import Draft, literal
 from gateway.protocol.catalog import Kind
 from gateway.protocol.jsontext import member
+from gateway.upstream.launch import launchers, sandbox
+from gateway.upstream.launch.credentials import Credentials
+from gateway.upstream.launch.protection import POLICIES, Protected, real
 from gateway.upstream.sandbox import system
 from gateway.upstream.sandbox.programs import Program
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from gateway import egress
 from gateway.oauth.fetching import Unreachable
 from gateway.onboarding.draft import Draft
-from gateway.policy.snapshot import Launch
 from gateway.upstream.failures import UpstreamError
+from gateway.upstream.launch.model import Launch
 from gateway.upstream.oauth.discovery import probe
 
 

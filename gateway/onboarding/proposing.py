@@ -13,9 +13,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gateway.config import loader, pinfile
-from gateway.config.credentials import Credentials
-from gateway.config.problems import PolicyError
-from gateway.config.protection import Protected
 from gateway.onboarding import labelling, naming, oauth, versions
 from gateway.onboarding.draft import Draft, Unusable, literal
 from gateway.onboarding.granting import Granter
@@ -23,8 +20,11 @@ from gateway.onboarding.rendering import POLICY_FILE, render
 from gateway.pins.review import Review
 from gateway.policy.snapshot import Pin, Policy
 from gateway.protocol.catalog import Catalog, Kind
+from gateway.syntax.problems import PolicyError
 from gateway.upstream.census import survey_each
 from gateway.upstream.failures import Rejected
+from gateway.upstream.launch.credentials import Credentials
+from gateway.upstream.launch.protection import Protected
 
 
 def complete(

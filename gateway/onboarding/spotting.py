@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from gateway.config.references import secret_references
+from gateway.syntax.references import secret_references
 
 Span = tuple[int, int]
 

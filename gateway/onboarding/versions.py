@@ -8,12 +8,12 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from gateway.config import launchers
-from gateway.config.credentials import Credentials
-from gateway.config.launchers import Package
 from gateway.onboarding.draft import Draft, Unusable
 from gateway.redaction import Redactor
 from gateway.upstream.child import environment
+from gateway.upstream.launch import launchers
+from gateway.upstream.launch.credentials import Credentials
+from gateway.upstream.launch.launchers import Package
 
 _PATIENCE_SECONDS = 120
 # The launcher's options that bear on which version it picks.

@@ -91,7 +91,7 @@ def is_withheld(pin: Pin, change: Change) -> bool:
 
 
 def compare_launch(server: Server) -> list[Change]:
-    change = server.pin and _change(SERVER, "launch", server.pin.launch, server.launch.pinned())
+    change = server.pin and _change(SERVER, "launch", server.pin.launch, server.launch)
     return [change] if change else []
 
 

@@ -94,7 +94,7 @@ class ServerHolds:
 
         Where each caller has a credential, only a call brings one, so a hold would never lift.
         """
-        if not self._server.launch.is_personal:
+        if not self._server.is_personal:
             self._seen[_DEPARTED] |= last
         if last:
             self._settle()

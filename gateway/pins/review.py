@@ -101,7 +101,7 @@ class Review:
 
     def accepted(self) -> Pin:
         """The pin to write. Nothing that the scanner blocks gets past this, unless by name."""
-        proposed = Pin(self.server.launch.pinned(), self._proposed)
+        proposed = Pin(self.server.launch, self._proposed)
         return screening.gated(self.before, proposed, self.screened, self.live.entries)
 
     def gains(self, apps: Collection[App]) -> list[Gain]:

@@ -70,8 +70,7 @@ async def _exchange(
             result = await connection.call(call.method, params, origin, call.target)
         else:
             send = partial(connection.call, call.method, origin=origin, offer=call.target)
-            is_http = bool(services.policy.servers[call.target.server].launch.url)
-            result = await call.trace.send(send, params, is_http)
+            result = await call.trace.send(send, params, connection.channel.network)
     except RpcError as error:
         body = guarding.clean(services, call, error.body)
         code = jsonrpc.INTERNAL_ERROR if error.code in _ABOUT_THE_HOP else error.code

@@ -18,9 +18,8 @@ if TYPE_CHECKING:
     from gateway.pipeline.context import Call, Services
     from gateway.telemetry.otel import Span, Tracer
 
+_NETWORK_KEYS = ("network.transport", "network.protocol.name")
 _NAME_KEYS = {"tools/call": "gen_ai.tool.name", "prompts/get": "gen_ai.prompt.name"}
-_OVER_HTTP = {"network.transport": "tcp", "network.protocol.name": "http"}
-_OVER_STDIO = {"network.transport": "pipe"}
 
 
 def traced(
@@ -60,18 +59,21 @@ class Trace:
         self._attempt["gateway.reason"] = str(reason)
 
     def serve(self, work: Awaitable[JSONObject]) -> Awaitable[JSONObject]:
-        return self._within(self._span, work, _OVER_HTTP)
+        return self._within(self._span, work, ("tcp", "http"))
 
     def send(
-        self, send: Callable[[JSONObject], Awaitable[JSONObject]], params: JSONObject, is_http: bool
+        self,
+        send: Callable[[JSONObject], Awaitable[JSONObject]],
+        params: JSONObject,
+        network: tuple[str, ...],
     ) -> Awaitable[JSONObject]:
         """One round with the server, as a child that the server can continue."""
         span = self._span.child(self._method)
         work = send(revisions.with_meta(params, span.carrier()))
-        return self._within(span, work, _OVER_HTTP if is_http else _OVER_STDIO)
+        return self._within(span, work, network)
 
     async def _within(
-        self, span: "Span", work: Awaitable[JSONObject], transport: dict[str, str]
+        self, span: "Span", work: Awaitable[JSONObject], network: tuple[str, ...]
     ) -> JSONObject:
         failure = {}
         try:
@@ -88,4 +90,5 @@ class Trace:
         finally:
             target = self._attempt.get(_NAME_KEYS.get(self._method, ""))
             name = f"{self._method} {target}" if target else self._method
+            transport = dict(zip(_NETWORK_KEYS, network, strict=False))
             span.end(name, self._request | self._attempt | transport | failure)

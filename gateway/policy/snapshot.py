@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -27,70 +26,6 @@ def selected(patterns: Iterable[str], names: Collection[str]) -> set[str]:
         if pattern in names:
             found.add(pattern)
     return found
-
-
-@dataclass(frozen=True, slots=True)
-class Grants:
-    """What a sandbox allows beyond the system's files, the program's own and a private home."""
-
-    read: tuple[str, ...] = ()
-    write: tuple[str, ...] = ()
-    # TCP ports, or True for the whole network.
-    network: tuple[int, ...] | bool = False
-
-
-class Waiver(StrEnum):
-    """Why a server runs without a sandbox."""
-
-    POLICY = "sandbox: false"
-    OPTION = "--no-sandbox"
-
-
-@dataclass(frozen=True, slots=True)
-class OAuth:
-    grant: str
-    # None leaves the choice to the server.
-    scopes: tuple[str, ...] | None
-    client_id: str | None
-    client_secret: str | None = field(repr=False)
-    private_key: str | None = field(repr=False)
-    issuer: str | None
-    metadata_url: str | None
-    resource: str | None
-    sends_resource: bool
-    parameters: Mapping[str, str]
-
-
-@dataclass(frozen=True, slots=True)
-class Launch:
-    """How a server is started or reached. In a snapshot, references are still unexpanded."""
-
-    command: str | None = None
-    args: tuple[str, ...] = field(default=(), repr=False)
-    cwd: str | None = None
-    env: Mapping[str, str] = field(default_factory=dict, repr=False)
-    url: str | None = field(default=None, repr=False)
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    sandbox: Grants | Waiver = field(default_factory=Grants)
-    oauth: OAuth | None = None
-    # Those of `ca`, `cert` and `key` that are given.
-    tls: Mapping[str, str] = field(default_factory=dict, repr=False)
-
-    @property
-    def waiver(self) -> Waiver | None:
-        return self.sandbox if self.command and isinstance(self.sandbox, Waiver) else None
-
-    @property
-    def is_personal(self) -> bool:
-        """Whether each caller reaches the server with a credential of their own."""
-        return self.oauth is not None and self.oauth.grant != "client_credentials"
-
-    def pinned(self) -> JSONObject:
-        """The part that decides which code answers. Credentials may rotate without review."""
-        if self.url is not None:
-            return {"url": self.url}
-        folder = {} if self.cwd is None else {"cwd": self.cwd}
-        return {"command": self.command, "args": list(self.args), **folder}
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +60,12 @@ class Rewrite:
 @dataclass(frozen=True, slots=True)
 class Server:
     name: str
-    launch: Launch
+    # What a pin holds of how it is started or reached, references unexpanded.
+    launch: JSONObject = field(repr=False)
+    # Why it runs without a sandbox, if it does.
+    waiver: str | None
+    # Whether each caller reaches it with a credential of their own.
+    is_personal: bool
     pin: Pin | None
     read_only: Patterns
     may_ask: frozenset[str]

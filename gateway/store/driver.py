@@ -11,8 +11,8 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.errors import _WaitTimeout
 from psycopg.pq import TransactionStatus
 
-from gateway.config.values import is_loopback
 from gateway.store.backend import StoreError
+from gateway.urls import is_loopback
 
 ANSWER_SECONDS = 4.5
 # The URL may set each of these otherwise. A peer that has vanished is noticed in four seconds.

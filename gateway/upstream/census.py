@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Mapping
 
 from gateway import egress
-from gateway.config.credentials import Credentials
 from gateway.errors import GatewayError
 from gateway.policy.snapshot import Policy
 from gateway.protocol.catalog import Catalog
@@ -12,6 +11,7 @@ from gateway.upstream.access import Means
 from gateway.upstream.dialer import Dialer
 from gateway.upstream.failures import UpstreamError
 from gateway.upstream.kinds import access_to
+from gateway.upstream.launch.credentials import Credentials
 from gateway.upstream.survey import survey_once
 
 _STARTS_AT_ONCE = 4

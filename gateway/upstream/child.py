@@ -11,9 +11,10 @@ from subprocess import TimeoutExpired
 from typing import Any
 
 from gateway.capacity import restore_descriptor_limit
-from gateway.config.credentials import Credentials
-from gateway.policy.snapshot import Launch, Waiver
 from gateway.upstream.failures import NotSent
+from gateway.upstream.launch.credentials import Credentials
+from gateway.upstream.launch.grants import Waiver
+from gateway.upstream.launch.model import Launch
 from gateway.upstream.sandbox.cell import Cell, new_home
 from gateway.upstream.sandbox.plan import Plan
 from gateway.upstream.sandbox.system import CERTIFICATES

@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from gateway import egress
-from gateway.config.credentials import Credentials
 from gateway.policy.snapshot import Server
 from gateway.protocol import questions, revisions
 from gateway.protocol.jsonrpc import RpcError
@@ -30,6 +29,7 @@ from gateway.upstream.failures import (
     UpstreamError,
 )
 from gateway.upstream.installer import installed
+from gateway.upstream.launch.credentials import Credentials
 from gateway.upstream.legacy import LegacyConnection
 from gateway.upstream.modern import ModernConnection
 from gateway.upstream.sandbox.reach import Reach
@@ -47,7 +47,7 @@ class Dialer:
         self._redactor = Redactor(credentials.secrets)
         self._credential: Credential | None = None
         self._credentials = credentials
-        self._launch = credentials.launch
+        self.launch = credentials.launch
         self._limit = limit
         self._http = http
         self._capabilities = questions.standing_capabilities(server.may_ask)
@@ -91,7 +91,7 @@ class Dialer:
     async def dial(self) -> Connection:
         """Raises UpstreamError. Whoever gets a connection closes its channel."""
         try:
-            return await (self._dial_http() if self._launch.url else self._dial_stdio())
+            return await (self._dial_stdio() if self.launch.command else self._dial_http())
         except RpcError as error:
             said = self.redactor.text(error.message)
             raise NotSent(f"It refused the handshake: {said}") from None
@@ -103,7 +103,7 @@ class Dialer:
 
     def _may_want_certificate(self, error: NoAnswer) -> bool:
         """Not every server says so with an alert: nginx answers 400, and others just hang up."""
-        is_https = (self._launch.url or "").lower().startswith("https:")
+        is_https = (self.launch.url or "").lower().startswith("https:")
         is_vague = error.status == 400 if isinstance(error, BadStatus) else type(error) is NoAnswer
         return is_https and is_vague and "`tls" not in str(error)
 
@@ -127,10 +127,10 @@ class Dialer:
         return channel
 
     async def _dial_http(self) -> Connection:
-        target = egress.Target(self._http, self._launch.url or "", self._credentials.tls)
+        target = egress.Target(self._http, self.launch.url or "", self._credentials.tls)
         if self._credential is not None:
             target = await self._credential.attach(target)
-        settings = (self.server.name, self._limit, target, self._launch.headers)
+        settings = (self.server.name, self._limit, target, self.launch.headers)
         try:
             async with _closed_on_failure(StreamableChannel(*settings)) as channel:
                 return await self._probe(channel)

@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from gateway import telemetry
-from gateway.config.credentials import Credentials
-from gateway.policy.snapshot import Grants
 from gateway.upstream.child import environment, find, run_confined
 from gateway.upstream.failures import NotSent
+from gateway.upstream.launch.credentials import Credentials
+from gateway.upstream.launch.grants import Grants
 from gateway.upstream.sandbox import cell, packages
 from gateway.upstream.sandbox.packages import Installation
 
@@ -39,8 +39,8 @@ async def installed(credentials: Credentials) -> Credentials:
             "Set XDG_CACHE_HOME to a folder that the gateway can write."
         ) from None
     path = ":".join([str(program.parent), str(command.parent), env.get("PATH", "")]).rstrip(":")
-    launch = replace(launch, command=str(program), args=wanted.args)
-    return replace(credentials, launch=replace(launch, env={**launch.env, "PATH": path}))
+    changes = {"command": str(program), "args": [*wanted.args], "env": launch.env | {"PATH": path}}
+    return replace(credentials, launch=launch.model_copy(update=changes))
 
 
 async def _ensure(wanted: Installation, credentials: Credentials) -> None:

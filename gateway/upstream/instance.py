@@ -89,7 +89,8 @@ class Instance:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(self._born + SILENT_SECONDS - time.monotonic()):
                         await self._settled.wait()
-            hangs = self.follows_hang or (self._server.launch.url and self.is_slow_to_start)
+            is_remote = not self._dialer.launch.is_process
+            hangs = self.follows_hang or (is_remote and self.is_slow_to_start)
             if hangs and not self._settled.is_set():
                 self.breaker.open()
         await self.breaker.admit()
@@ -102,7 +103,7 @@ class Instance:
     async def _answers(self) -> bool:
         if self.has_started:
             return await self.connection.answers()
-        if not self._server.launch.url:
+        if self._dialer.launch.is_process:
             return False
         # The server may be back, and never answer what it was sent while it was away.
         is_back = Kind.TOOL in (await survey_apart(self._dialer, Kind.TOOL)).entries
@@ -239,7 +240,7 @@ class Instance:
         """Servers list less to some accounts, and to hosts that can do less. That is no drift."""
         assert self._server.pin is not None
         absent = self._server.pin.catalog.of(kind).keys() - live.of(kind).keys()
-        if self._server.launch.is_personal:
+        if self._server.is_personal:
             return absent
         if kind not in self._for_abler_hosts:
             # What goes missing later has changed. Now, only a second session can tell.

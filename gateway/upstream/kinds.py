@@ -1,7 +1,7 @@
 """The kinds of credential, and which one a server's entry asks for."""
 
-from gateway.config.credentials import Credentials
 from gateway.upstream.access import Access, Means
+from gateway.upstream.launch.credentials import Credentials
 from gateway.upstream.oauth.client_credentials import ClientCredentials
 from gateway.upstream.oauth.grant import Grant
 from gateway.upstream.oauth.per_user import PerUser

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from gateway.config.protection import Protected
+from gateway.upstream.launch.protection import Protected
 from gateway.upstream.sandbox.reach import Reach
 from tests.app.test_reload import events, only, pid_of
 from tests.support.hosts import LEGACY, reason, said

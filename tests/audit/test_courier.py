@@ -13,7 +13,7 @@ from gateway import webhooks
 from gateway.audit import courier, streaming, upkeep
 from gateway.audit.recorder import Recorder
 from gateway.cli.books import open_books
-from gateway.config.streams import Stream
+from gateway.policy.resolved import Stream
 from tests.audit import chain
 from tests.audit.chain import call
 from tests.audit.siem import receiving

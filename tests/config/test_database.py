@@ -5,8 +5,9 @@ import random
 
 import pytest
 
-from gateway.config.database import Shared, find, key_fault
+from gateway.config.database import find, key_fault
 from gateway.errors import GatewayError
+from gateway.policy.resolved import Shared
 from tests.config.test_files import SOUND
 
 BOTH = "database: ${DATABASE_URL}\ndatabase_key: ${DATABASE_KEY}\n"

@@ -8,7 +8,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, PrivateFormat
 
-from gateway.config import pem
+from gateway import pem
 from tests.support.certificates import authority
 
 CA = authority()

@@ -9,8 +9,10 @@ import jsonschema_rs
 import pytest
 import yaml
 
-from gateway.config import loader, references, settings
-from gateway.config.settings import Section
+from gateway.config import loader, settings
+from gateway.syntax import references
+from gateway.syntax.section import Section
+from gateway.upstream.launch.oauth import OAuth
 from tests.config.folder import Folder
 from tests.support.world import tool
 
@@ -37,7 +39,7 @@ TABLES = {
     "Clients": settings.ClientSettings,
     "Servers": settings.ServerSettings,
     "Tools and prompts": settings.ToolSettings,
-    "OAuth for a server": settings.OAuthSettings,
+    "OAuth for a server": OAuth,
     "Apps": settings.AppSettings,
     "Forbidden sets": settings.ForbidSettings,
     "Rules": settings.RuleSettings,
@@ -111,7 +113,7 @@ def test_each_example_passes_check_and_the_editors_schema(tmp_path, text):
     schema = {"type": "object", "properties": {"query": {}, "filter": {"properties": {"age": {}}}}}
     tools = [tool(name, inputSchema=schema) for name in tools]
     for name, server in loader.load(tmp_path, {}, with_pins=False).policy.servers.items():
-        folder.pin(name, tools, server.launch.pinned(), prompts=["triage"])
+        folder.pin(name, tools, server.launch, prompts=["triage"])
     assert folder.check() == []
     editor = jsonschema_rs.validator_for(json.loads(folder.run("schema").stdout))
     editor.validate(yaml.safe_load(text))

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from gateway.config import protection
-from gateway.config.protection import Protected
+from gateway.upstream.launch import protection
+from gateway.upstream.launch.protection import Protected
 
 
 def problems(world, sandbox, **others):

@@ -6,8 +6,10 @@ import shlex
 
 import pytest
 
-from gateway.config import launchers, loader, references
-from gateway.config.problems import PolicyError
+from gateway.config import loader
+from gateway.syntax import references
+from gateway.syntax.problems import PolicyError
+from gateway.upstream.launch import launchers
 
 
 def servers(**entries):

@@ -23,7 +23,7 @@ from gateway.audit import checkpoints, entries
 from gateway.audit.head import Head
 from gateway.audit.records import Record, link
 from gateway.audit.verification import Verifier
-from gateway.config import loader, pinfile, references
+from gateway.config import loader, pinfile
 from gateway.config.yamlfile import YamlFile
 from gateway.errors import GatewayError
 from gateway.identity import claims, tokens
@@ -37,6 +37,7 @@ from gateway.policy import helpers, uris
 from gateway.policy.snapshot import Issuer
 from gateway.protocol import framing, jsonrpc, jsontext, mirrors
 from gateway.state import State
+from gateway.syntax import references
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "policies"

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.config.references import expand, secret_references
 from gateway.errors import GatewayError
 from gateway.onboarding import entries, hostfile
 from gateway.onboarding.rendering import render
 from gateway.onboarding.secrets_file import SecretsFile
 from gateway.state import State
+from gateway.syntax.references import expand, secret_references
 
 SECRET = "hunter2-swordfish"
 RANDOM = "a1B2c3D4e5F6g7H8i9J0"

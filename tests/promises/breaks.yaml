@@ -248,8 +248,8 @@
 
 - promise: 2
   check: Grants are judged at load
-  file: gateway/config/loader.py
-  text: sandbox.check(document, protected, variables)
+  file: gateway/upstream/launch/checks.py
+  text: sandbox.check(launches, around.protected, around.variables, report)
   broken: pass
   test: tests/config/test_sandbox.py::test_a_grant_may_not_reach_what_is_protected[read-{folder}/state/keys.json-pass --state]
 
@@ -290,14 +290,14 @@
 
 - promise: 2
   check: No two servers share a secret
-  file: gateway/config/credentials.py
-  text: 'elif owner != server.name:'
+  file: gateway/upstream/launch/credentials.py
+  text: 'elif owner != name:'
   broken: 'elif False:'
   test: tests/config/test_servers.py::test_two_servers_may_not_share_a_secret[${TOKEN}-Bearer ${TOKEN:-none}-True]
 
 - promise: 2
   check: No server has a secret of the gateway's
-  file: gateway/config/credentials.py
+  file: gateway/upstream/launch/credentials.py
   text: 'if reference in gateways_own:'
   broken: 'if False:'
   test: tests/config/test_database.py::test_no_server_gets_either[DATABASE_URL]
@@ -382,13 +382,13 @@
 - promise: 3
   check: The launch is the pinned one
   file: gateway/config/servers.py
-  text: pin.launch != launch.pinned()
+  text: pin.launch != self.server.launch
   broken: 'False'
   test: tests/config/test_servers.py::test_a_new_launch_needs_a_new_pin_and_a_new_credential_does_not
 
 - promise: 3
   check: A launcher names an exact version
-  file: gateway/config/launchers.py
+  file: gateway/upstream/launch/launchers.py
   text: if not package.is_exact
   broken: if False
   test: tests/config/test_servers.py::test_a_launcher_needs_an_exact_version[npx server@latest-server@1.2.3]

@@ -11,10 +11,10 @@ from contextlib import closing, contextmanager
 import pytest
 
 from gateway.approvals.tickets import Status, Tickets
-from gateway.config import protection
-from gateway.policy.snapshot import Launch
 from gateway.upstream import child
 from gateway.upstream.failures import NotSent
+from gateway.upstream.launch import protection
+from gateway.upstream.launch.model import Launch
 from gateway.upstream.sandbox import cell
 from tests.approvals.desk import approved, held, runs
 from tests.authserver.parties import Browser

@@ -14,7 +14,7 @@ import yaml
 from click.testing import CliRunner
 
 from gateway.cli import main
-from gateway.config.database import Shared
+from gateway.policy.resolved import Shared
 from gateway.state import State
 from gateway.storage import Storage
 from gateway.store.database import Database

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gateway.config.problems import PolicyError
 from gateway.curation.evaluation import scores
 from gateway.curation.evaluation.scores import DEPTH, Result, Score, hits, share
+from gateway.syntax.problems import PolicyError
 from gateway.text import counted
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gateway import canonical
-from gateway.config.problems import Place, PolicyError, Problem
 from gateway.protocol import jsontext
+from gateway.syntax.problems import Place, PolicyError, Problem
 
 SUFFIX = ".jsonl"
 _CURE = 'Write one {"query": "...", "tool": "..."} on each line.'

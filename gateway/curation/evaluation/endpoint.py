@@ -8,7 +8,6 @@ import aiohttp
 
 from gateway import egress
 from gateway.backoff import Backoff
-from gateway.config.values import is_loopback, split_url
 from gateway.curation.evaluation.answers import Answers, key_of
 from gateway.curation.evaluation.dialects import DIALECTS
 from gateway.curation.evaluation.scores import Method
@@ -17,6 +16,7 @@ from gateway.protocol import jsontext
 from gateway.protocol.jsontext import JSONObject
 from gateway.redaction import Redactor
 from gateway.state import State
+from gateway.urls import is_loopback, split_url
 
 # A name of its own: a provider's usual variable would go to whichever endpoint is named.
 KEY_VARIABLE = "GATEWAY_EVAL_API_KEY"

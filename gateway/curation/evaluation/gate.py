@@ -5,12 +5,12 @@ from pathlib import Path
 
 from gateway import canonical
 from gateway.config.loader import Loaded
-from gateway.config.problems import Place, PolicyError, Problem
 from gateway.curation.evaluation import cases, scores
 from gateway.errors import nearest
 from gateway.policy import own_tools
 from gateway.policy.snapshot import App
 from gateway.protocol.catalog import Kind
+from gateway.syntax.problems import Place, PolicyError, Problem
 
 
 def served_digest(app: App) -> str:

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from gateway.config.problems import PolicyError, Problem
 from gateway.curation.evaluation import cases, gate
 from gateway.curation.evaluation.cases import Case
 from gateway.curation.evaluation.scores import DEPTH, FORMAT, Method, Result, Score, share
@@ -13,6 +12,7 @@ from gateway.policy import own_tools
 from gateway.policy.snapshot import App, Offer
 from gateway.protocol.catalog import Kind
 from gateway.protocol.jsontext import JSONObject, without
+from gateway.syntax.problems import PolicyError, Problem
 
 # The policy sets these on every tool, and no chooser goes by them.
 _HINTS = frozenset({"annotations"})

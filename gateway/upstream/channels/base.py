@@ -5,7 +5,7 @@ import itertools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, ClassVar
 
 from gateway import telemetry
 from gateway.protocol import jsonrpc, jsontext
@@ -42,6 +42,8 @@ def _parse(data: bytes) -> Any:
 class Channel(ABC):
     # Whether each request has a stream of its own, which tells whose call a message belongs to.
     has_request_streams = False
+    # Its transport, and any protocol on top of that, as OpenTelemetry names them.
+    network: ClassVar[tuple[str, ...]]
 
     def __init__(self, server: str, limit: int) -> None:
         self.server = server

@@ -14,6 +14,8 @@ from gateway.upstream.failures import AnswerTooLarge, NoAnswer, NotSent, Stale, 
 
 
 class OldSseChannel(SharedStream):
+    network = ("tcp", "http")
+
     def __init__(
         self, server: str, limit: int, target: egress.Target, headers: Mapping[str, str]
     ) -> None:

@@ -5,7 +5,6 @@ from collections import deque
 from typing import cast
 
 from gateway import telemetry
-from gateway.config.credentials import Credentials
 from gateway.protocol import jsontext
 from gateway.protocol.framing import LineSplitter, Oversize
 from gateway.protocol.jsontext import JSONObject
@@ -13,6 +12,7 @@ from gateway.redaction import Redactor
 from gateway.upstream.channels.base import SharedStream
 from gateway.upstream.child import Child
 from gateway.upstream.failures import AnswerTooLarge, NotSent, Stale
+from gateway.upstream.launch.credentials import Credentials
 from gateway.upstream.sandbox import denials
 from gateway.upstream.sandbox.plan import Plan
 
@@ -25,6 +25,7 @@ _LAST_WORDS_SECONDS = 0.2
 
 
 class StdioChannel(SharedStream, asyncio.SubprocessProtocol):
+    network = ("pipe",)
     _child: Child
     _stdin: asyncio.WriteTransport
 

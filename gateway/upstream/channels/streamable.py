@@ -26,6 +26,7 @@ _NOT_NOW = (408, 409, 429)
 
 class StreamableChannel(Channel):
     has_request_streams = True
+    network = ("tcp", "http")
 
     def __init__(
         self, server: str, limit: int, target: egress.Target, headers: Mapping[str, str]

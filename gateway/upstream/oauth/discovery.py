@@ -13,11 +13,11 @@ from gateway import egress
 from gateway.identity.claims import strings
 from gateway.oauth.fetching import Unreachable, fetch
 from gateway.oauth.provider import Provider
-from gateway.policy.snapshot import Launch
 from gateway.protocol import jsonrpc, jsontext
 from gateway.protocol.jsontext import JSONObject
 from gateway.upstream.channels.http import EVENT_STREAM, MAY_BE_OLD_SSE, classified
 from gateway.upstream.failures import NoAnswer
+from gateway.upstream.launch.model import Launch
 
 _WELL_KNOWN = "/.well-known/oauth-protected-resource"
 _FRESH_SECONDS = 300
@@ -103,7 +103,7 @@ class Discovery:
         # The policy's issuer is the only one ever asked, whatever the server names. A server
         # without metadata is its own authorization server, as in revision 2025-03-26.
         offered = strings(metadata.get("authorization_servers")) or [str(self._name.origin())]
-        scopes = oauth.scopes
+        scopes = None if oauth.scopes is None else tuple(oauth.scopes)
         if scopes is None:
             scopes = challenge.scopes or _scopes(strings(metadata.get("scopes_supported")))
         provider = self.provider(oauth.issuer or offered[0])

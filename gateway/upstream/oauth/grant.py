@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection
 from contextlib import suppress
 
-from gateway.config.credentials import Credentials
 from gateway.errors import GatewayError
 from gateway.oauth import signatures
 from gateway.oauth.fetching import Unreachable
 from gateway.oauth.provider import Registration
 from gateway.upstream.access import Access, Means
 from gateway.upstream.failures import NoCredential
+from gateway.upstream.launch.credentials import Credentials
 from gateway.upstream.oauth.bearer import MOST_STEP_UPS, Bearer
 from gateway.upstream.oauth.discovery import Discovery
 from gateway.upstream.oauth.token import Token

@@ -6,13 +6,13 @@ from functools import partial
 from weakref import WeakValueDictionary
 
 from gateway import canonical
-from gateway.config.credentials import Credentials
 from gateway.keys import fingerprint
 from gateway.policy.callers import OWN_ISSUER, Caller
 from gateway.store.database import StoreError
 from gateway.upstream.access import Means
 from gateway.upstream.credential import Credential
 from gateway.upstream.failures import SignInRequired
+from gateway.upstream.launch.credentials import Credentials
 from gateway.upstream.oauth.codeflow import CodeFlow
 from gateway.upstream.oauth.grant import PersonalGrant
 from gateway.upstream.oauth.stored import Slot, Stored

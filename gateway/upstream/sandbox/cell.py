@@ -13,10 +13,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from gateway.config import protection
-from gateway.config.protection import Protected
-from gateway.policy.snapshot import Grants
 from gateway.upstream.failures import NotSent
+from gateway.upstream.launch import protection
+from gateway.upstream.launch.grants import Grants
+from gateway.upstream.launch.protection import Protected
 from gateway.upstream.sandbox import launcher, seccomp, supervisor, syscalls, system
 from gateway.upstream.sandbox.plan import Abi, Plan, ruleset
 from gateway.upstream.sandbox.programs import Program

@@ -7,7 +7,7 @@ import os
 import re
 from pathlib import Path
 
-from gateway.config.protection import packages, real
+from gateway.upstream.launch.protection import packages, real
 from gateway.upstream.sandbox.plan import Plan
 
 # Codes are whole words: `ModuleNotFoundError` has ENOTFOUND in it.

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gateway import canonical
-from gateway.config import launchers, protection
-from gateway.policy.snapshot import Launch
 from gateway.upstream.failures import NotSent
+from gateway.upstream.launch import launchers, protection
+from gateway.upstream.launch.model import Launch
 from gateway.upstream.sandbox import registries
 
 _INSTALLERS = {"npx": "npm", "npm": "npm", "uvx": "uv", "uv": "uv"}
@@ -123,7 +123,7 @@ def installation(launch: Launch, command: Path, secrets: Collection[str]) -> Ins
         given and str(Path(launch.cwd or "", given)),
         {name: value for name, value in variables.items() if is_public(value)},
         program,
-        launch.args[call.program + 1 :]
+        tuple(launch.args[call.program + 1 :])
         if command.name != "npm"
         else _after_npm(launch, call.program),
     )
@@ -131,5 +131,5 @@ def installation(launch: Launch, command: Path, secrets: Collection[str]) -> Ins
 
 def _after_npm(launch: Launch, program: int) -> tuple[str, ...]:
     """`npm exec` keeps a `--` that follows the package for itself."""
-    rest = launch.args[program + 1 :]
+    rest = tuple(launch.args[program + 1 :])
     return rest[1:] if rest[:1] == ("--",) else rest

@@ -14,8 +14,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from gateway.config.protection import follow, packages, real
-from gateway.config.sandbox import SCRIPTS
+from gateway.upstream.launch.protection import follow, packages, real
+from gateway.upstream.launch.sandbox import SCRIPTS
 
 _CODE_FOLDERS = ("lib", "src", "dist", "build")
 _INTERPRETER = re.compile(r"(python|pypy|node|bun|deno|ruby|perl|php|java)[\d.]*t?")

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from gateway.config.protection import Protected, real
-from gateway.policy.snapshot import Grants
+from gateway.upstream.launch.grants import Grants
+from gateway.upstream.launch.protection import Protected, real
 from gateway.upstream.sandbox.plan import Plan
 
 

@@ -10,8 +10,8 @@ import tempfile
 import threading
 from pathlib import Path
 
-from gateway.config.protection import Protected
-from gateway.policy.snapshot import Grants
+from gateway.upstream.launch.grants import Grants
+from gateway.upstream.launch.protection import Protected
 from gateway.upstream.sandbox import cell
 
 LOOK_UP = """
@@ -45,7 +45,7 @@ for kind, handler in ((socketserver.UDPServer, over_udp), (socketserver.TCPServe
     threading.Thread(target=kind(("127.0.0.1", 53), handler).serve_forever, daemon=True).start()
 
 cell.abi = lambda: int(sys.argv[1])
-for network in (False, (443,)):
+for network in (False, [443]):
     argv, grants = [sys.executable, "-c", LOOK_UP], Grants(network=network)
     confined = cell.Cell(argv, {}, None, grants, Protected(), cell.new_home())
     with confined.launching() as (command, options):

@@ -57,7 +57,7 @@ class Stage(ExitStack):
         for name, server in loader.load(
             self.world.policies, {}, with_pins=False
         ).policy.servers.items():
-            pinfile.write(self.world.policies, name, Pin(server.launch.pinned(), catalog))
+            pinfile.write(self.world.policies, name, Pin(server.launch, catalog))
         self.world.serve()
         return self
 

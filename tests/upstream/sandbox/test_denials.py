@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.config.protection import packages
+from gateway.upstream.launch.protection import packages
 from gateway.upstream.sandbox.denials import advice
 from gateway.upstream.sandbox.plan import Plan
 

@@ -6,11 +6,11 @@ import sys
 import pytest
 
 from gateway.config import loader
-from gateway.config.problems import PolicyError
-from gateway.config.protection import Protected
+from gateway.syntax.problems import PolicyError
 from gateway.upstream import installer
 from gateway.upstream.child import Child
 from gateway.upstream.failures import NotSent
+from gateway.upstream.launch.protection import Protected
 from gateway.upstream.sandbox.launcher import FAILED
 
 CANARY, DENIED = "canary-text", "Permission denied"

@@ -2,17 +2,16 @@
 
 import ipaddress
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Annotated, Any
-from urllib.parse import SplitResult, urlsplit
 
 from pydantic import AfterValidator, AwareDatetime, BeforeValidator, PlainValidator, WithJsonSchema
 
-from gateway.config.quantities import quantity, seconds
 from gateway.policy.snapshot import Rate
 from gateway.protocol.mirrors import HTTP_TOKEN
+from gateway.syntax.quantities import quantity, seconds
+from gateway.urls import redirect_uri, secure_url, split_url
 
-_RUN_BY_BROWSERS = {"javascript", "vbscript", "data", "blob", "file", "about", "ftp", "ws", "wss"}
 _PERIODS = {
     **dict.fromkeys(("s", "sec", "second"), 1),
     **dict.fromkeys(("m", "min", "minute"), 60),
@@ -20,6 +19,11 @@ _PERIODS = {
     **dict.fromkeys(("d", "day"), 86400),
 }
 _BYTES = {"B": 1, "KB": 10**3, "MB": 10**6, "KiB": 2**10, "MiB": 2**20}
+# The gateway sets these in an authorization request, and its defences rest on them.
+_OWN_PARAMETERS = frozenset(
+    {"response_type", "response_mode", "client_id", "redirect_uri", "scope", "state", "nonce"}
+    | {"code_challenge", "code_challenge_method"}
+)
 
 
 def _duration(value: Any) -> float:
@@ -71,30 +75,13 @@ def _shaped(pattern: str, cure: str) -> Callable[[str], str]:
     return check
 
 
-def split_url(text: str) -> SplitResult:
-    """Messages never repeat the URL, which may hold a secret."""
-    try:
-        url = urlsplit(text)
-        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
-    except ValueError:
-        valid = False
-    if not valid or re.search(r"[\s\x00-\x1f\x7f]", text):
-        raise ValueError("Write a whole URL that starts with http:// or https://.")
-    return url
+def none_of(own: Collection[str]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name in own:
+            raise ValueError("The gateway sets this parameter itself. Remove it.")
+        return name
 
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def secure_url(text: str) -> str:
-    url = split_url(text)
-    if url.scheme != "https" and not is_loopback(url.hostname or ""):
-        raise ValueError("Use https: signing keys fetched over plain http can be forged.")
-    return text
+    return AfterValidator(check)
 
 
 def _public_url(text: str) -> str:
@@ -104,19 +91,6 @@ def _public_url(text: str) -> str:
     # Hosts send the audience in this form, and audiences are compared exactly.
     host = url.netloc.lower().removesuffix(":443" if url.scheme == "https" else ":80")
     return f"{url.scheme}://{host}{url.path.rstrip('/')}"
-
-
-def redirect_uri(text: str) -> str:
-    """https, http on loopback, or a native application's own scheme (RFC 8252)."""
-    if not re.fullmatch(r"[a-z][a-z0-9+.-]*:/[!$-\[\]-~]{1,2000}", text):
-        raise ValueError("A redirect URI is absolute, in ASCII, and has no fragment.")
-    scheme = text.partition(":")[0]
-    url = split_url(text) if scheme in ("http", "https") else urlsplit(text)
-    if scheme in _RUN_BY_BROWSERS or "@" in url.netloc:
-        raise ValueError("A redirect URI cannot have this scheme, or a user name.")
-    if scheme == "http" and not is_loopback(url.hostname or ""):
-        raise ValueError("A redirect URI uses https, except on loopback.")
-    return text
 
 
 def _address(text: str) -> str:
@@ -157,6 +131,7 @@ PublicUrl = Annotated[str, AfterValidator(_public_url)]
 SecureUrl = Annotated[str, AfterValidator(secure_url)]
 RedirectUri = Annotated[str, AfterValidator(redirect_uri)]
 Address = Annotated[str, AfterValidator(_address)]
+Parameter = Annotated[str, none_of(_OWN_PARAMETERS)]
 Scope = Annotated[
     str, AfterValidator(_shaped(r"[!#-\[\]-~]+", "A scope is one word, without quotes."))
 ]

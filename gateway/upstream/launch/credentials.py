@@ -7,16 +7,17 @@ from itertools import combinations
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from gateway.config import references
-from gateway.config.launch import faults, rewritten, texts
-from gateway.config.problems import KeyPath, Report
-from gateway.config.protection import Protected
-from gateway.policy.snapshot import Launch, Server
+from gateway.syntax import references
+from gateway.syntax.problems import KeyPath, Report
+from gateway.syntax.section import deferred_texts, rewritten
+from gateway.upstream.launch.checks import faults
+from gateway.upstream.launch.model import Launch
+from gateway.upstream.launch.protection import Protected
 
 if TYPE_CHECKING:
     from ssl import SSLContext
 
-    from gateway.config.pem import Identity
+    from gateway.pem import Identity
 
 NOT_PEM = "It is not text. Convert DER or PKCS #12 to PEM with `openssl`, and save it as UTF-8."
 _NEVER_SECRET = {("command",), ("cwd",), ("tls", "ca")}
@@ -42,7 +43,7 @@ class Credentials:
 
 
 def resolve(
-    server: Server, variables: Mapping[str, str], report: Report, protected: Protected
+    name: str, launch: Launch, variables: Mapping[str, str], report: Report, protected: Protected
 ) -> Credentials:
     secrets: set[str] = set()
     known_problems = len(report.problems)
@@ -55,18 +56,18 @@ def resolve(
                 secrets.update(_undeclared_secrets(path, text, value))
         except references.BadReference as error:
             is_binary = path[0] == "tls" and isinstance(error, references.NotText)
-            report.add(("servers", server.name, *path), NOT_PEM if is_binary else str(error))
+            report.add(("servers", name, *path), NOT_PEM if is_binary else str(error))
             return text
         return value
 
-    expanded = rewritten(server.launch, expand)
+    expanded = rewritten(launch, expand)
     for path, message in faults(expanded):
-        report.add(("servers", server.name, *path), message)
+        report.add(("servers", name, *path), message)
     # A server that complains about `Bearer abc` tends to quote only the `abc`.
     secrets.update([secret.partition(" ")[2] for secret in secrets if secret.count(" ") == 1])
     credentials = Credentials(expanded, frozenset(secrets), protected)
-    if expanded.tls and len(report.problems) == known_problems:
-        return _with_tls(credentials, ("servers", server.name, "tls"), report)
+    if expanded.tls.model_fields_set and len(report.problems) == known_problems:
+        return _with_tls(credentials, ("servers", name, "tls"), report)
     return credentials
 
 
@@ -84,12 +85,12 @@ def _undeclared_secrets(path: KeyPath, text: str, value: str) -> Iterator[str]:
 
 def _with_tls(credentials: Credentials, entry: KeyPath, report: Report) -> Credentials:
     # Imported late, since `check` needs none of it.
-    from gateway.config import pem
+    from gateway import pem
 
     tls = credentials.launch.tls
     try:
-        identity = pem.Identity(tls["cert"], tls["key"]) if "key" in tls else None
-        context = pem.client_context(tls.get("ca"), identity)
+        identity = pem.Identity(tls.cert or "", tls.key) if tls.key is not None else None
+        context = pem.client_context(tls.ca, identity)
     except pem.BadPem as error:
         report.add((*entry, error.part), str(error))
         return credentials
@@ -98,22 +99,22 @@ def _with_tls(credentials: Credentials, entry: KeyPath, report: Report) -> Crede
 
 
 def check_shared_secrets(
-    servers: Collection[Server], gateways_own: Collection[str], report: Report
+    launches: Mapping[str, Launch], gateways_own: Collection[str], report: Report
 ) -> None:
     owners: dict[str, str] = {}
-    for server in servers:
-        for path, text in texts(server.launch).items():
+    for name, launch in launches.items():
+        for path, text in deferred_texts(launch).items():
             for reference in () if path in _NEVER_SECRET else references.secret_references(text):
-                owner = owners.setdefault(reference, server.name)
+                owner = owners.setdefault(reference, name)
                 if reference in gateways_own:
                     message = (
                         f"The gateway itself uses the secret {reference}. Give this server its own."
                     )
-                    report.add(("servers", server.name, *path), message)
-                elif owner != server.name:
+                    report.add(("servers", name, *path), message)
+                elif owner != name:
                     report.add(
-                        ("servers", server.name, *path),
-                        f"The servers `{owner}` and `{server.name}` share the secret {reference}, "
+                        ("servers", name, *path),
+                        f"The servers `{owner}` and `{name}` share the secret {reference}, "
                         "so either could act as the other. Give each its own.",
                     )
 

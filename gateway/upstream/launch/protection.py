@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gateway.policy.snapshot import Grants
+from gateway.upstream.launch.grants import Grants
 
 _NARROW = "Grant a narrower folder"
 _MOST_LINKS = 40

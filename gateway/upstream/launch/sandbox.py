@@ -6,35 +6,34 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gateway.config import references
-from gateway.config.document import Document
-from gateway.config.protection import Protected
-from gateway.config.settings import UNCONFINED, SandboxSettings, ServerSettings
-from gateway.config.values import is_loopback, split_url
-from gateway.policy.snapshot import Grants, Waiver
+from gateway.syntax import references
+from gateway.syntax.problems import Report
+from gateway.upstream.launch.grants import Grants
+from gateway.upstream.launch.model import Launch
+from gateway.upstream.launch.protection import Protected
+from gateway.urls import is_loopback, split_url
 
 SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".php", ".pl", ".sh", ".jar")
 
 
-def compile_grants(settings: SandboxSettings, waived: bool = False) -> Grants | Waiver:
-    if settings is UNCONFINED or waived:
-        return Waiver.POLICY if settings is UNCONFINED else Waiver.OPTION
-    return Grants(tuple(settings.read), tuple(settings.write), settings.network)
-
-
 def with_servers(
-    protected: Protected, servers: Mapping[str, ServerSettings], variables: Mapping[str, str]
+    protected: Protected, servers: Mapping[str, Launch], variables: Mapping[str, str]
 ) -> Protected:
     """Adds what keeps the servers from one another."""
     return replace(
         protected,
-        writes={name: each.sandbox.write for name, each in servers.items()},
+        writes={name: grants.write for name, grants in _grants(servers).items()},
         programs={
             name: named_files(each.command, each.args, each.cwd, variables)
             for name, each in servers.items()
             if each.command
         },
     )
+
+
+def _grants(servers: Mapping[str, Launch]) -> dict[str, Grants]:
+    processes = ((name, each.sandbox) for name, each in servers.items() if each.is_process)
+    return {name: grants for name, grants in processes if isinstance(grants, Grants)}
 
 
 def named_files(
@@ -59,23 +58,24 @@ def _public(text: str, variables: Mapping[str, str]) -> str:
     return ""
 
 
-def check(document: Document, protected: Protected, variables: Mapping[str, str]) -> None:
-    servers, report = document.settings.servers, document.report
+def check(
+    servers: Mapping[str, Launch],
+    protected: Protected,
+    variables: Mapping[str, str],
+    report: Report,
+) -> None:
     local = local_ports(((name, each.url) for name, each in servers.items()), variables)
-    for name, server in servers.items():
-        entry, grants = ("servers", name, "sandbox"), compile_grants(server.sandbox)
-        if server.url and "sandbox" in server.model_fields_set:
-            report.add(entry, "This belongs to a server with `command`.")
-        elif isinstance(grants, Grants):
-            for where, _, fault in replace(protected, server=name).judge(grants):
-                if fault:
-                    report.add((*entry, *where), fault)
-            for port, other in local.items():
-                risk = f"With port {port} it can call `{other}` behind the gateway's back."
-                if grants.network is True:
-                    report.add((*entry, "network"), f"{risk} List its ports instead.", "warning")
-                elif port in (grants.network or ()):
-                    report.add((*entry, "network"), f"{risk} Remove it, or move `{other}`.")
+    for name, grants in _grants(servers).items():
+        entry = ("servers", name, "sandbox")
+        for where, _, fault in replace(protected, server=name).judge(grants):
+            if fault:
+                report.add((*entry, *where), fault)
+        for port, other in local.items():
+            risk = f"With port {port} it can call `{other}` behind the gateway's back."
+            if grants.network is True:
+                report.add((*entry, "network"), f"{risk} List its ports instead.", "warning")
+            elif port in (grants.network or ()):
+                report.add((*entry, "network"), f"{risk} Remove it, or move `{other}`.")
 
 
 def local_ports(
