@@ -8,9 +8,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from gateway.audit.recorder import Recorder
-from gateway.endpoint import outages
+from gateway.endpoint import legacy_tasks, outages
 from gateway.endpoint.exchange import HttpError
-from gateway.endpoint.legacy_tasks import LegacyTasks
 from gateway.endpoint.live import Live, Stream
 from gateway.endpoint.sessions import HEADER, Sessions
 from gateway.endpoint.streams import Streams
@@ -34,7 +33,7 @@ class LegacyHosts:
     def __init__(self, recorder: Recorder, peers: Peers, streams: Streams) -> None:
         self._streams = streams
         self._sessions = Sessions(recorder, peers)
-        self._tasks = LegacyTasks(peers)
+        self._tasks = legacy_tasks.LegacyTasks(peers)
 
     async def serve(self, visit: Visit, value: Any) -> None:
         """Raises RpcError for a request that is malformed as a whole."""
@@ -85,9 +84,10 @@ class LegacyHosts:
             capabilities["extensions"] = without(extensions, frozenset({revisions.TASKS}))
         if len(jsontext.encode(capabilities)) > _LARGEST_CAPABILITIES:
             raise RpcError(jsonrpc.INVALID_PARAMS, "`capabilities` is larger than 16 KiB.")
-        live = await self._sessions.begin(visit, revision, capabilities)
+        has_tasks = legacy_tasks.are_offered(visit.app, revision)
+        live = await self._sessions.begin(visit, revision, capabilities, has_tasks)
         described = lists.describe(visit.services, _host(visit, live), "initialize")
-        described["capabilities"] |= LegacyTasks.capability(visit.app, revision)
+        described["capabilities"] |= legacy_tasks.CAPABILITY if has_tasks else {}
         result = {"protocolVersion": revision, "serverInfo": revisions.IDENTITY, **described}
         headers = [(HEADER.encode(), live.stored.id.encode())]
         await visit.exchange.finish(200, jsonrpc.response(request.id, result), headers)
@@ -164,7 +164,7 @@ class LegacyHosts:
             await self._subscribe(visit, host, live, methods.text(params, "uri"))
         elif method == "resources/unsubscribe":
             await self._sessions.change(live, partial(_without, methods.text(params, "uri")))
-        elif LegacyTasks.handles(visit.app, session.revision, request):
+        elif session.has_tasks and legacy_tasks.concerns(visit.app, method, params):
             return await self._tasks.serve(visit, live, host, method, params)
         else:
             result = await methods.serve(visit.services, host, method, params)

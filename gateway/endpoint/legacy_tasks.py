@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 
 from msgspec.structs import replace
@@ -15,10 +16,11 @@ from gateway.endpoint.live import Live
 from gateway.endpoint.visit import Visit
 from gateway.pipeline import methods, results, tasks, way
 from gateway.pipeline.context import Call, Host, Services
+from gateway.policy import own_tools
 from gateway.policy.snapshot import App
 from gateway.protocol import downgrade, jsonrpc, questions, revisions
 from gateway.protocol.catalog import Kind
-from gateway.protocol.jsonrpc import Request, RpcError
+from gateway.protocol.jsonrpc import RpcError
 from gateway.protocol.jsontext import JSONObject, member
 from gateway.replicas.peers import Peers
 from gateway.telemetry import timestamp
@@ -26,6 +28,9 @@ from gateway.telemetry import timestamp
 _MOST_PER_CALLER = 100
 _TTL_MS = 3_600_000
 _LISTING = "tasks"
+CAPABILITY: JSONObject = {"tasks": {"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}}}
+# A status is read without a decision or a record, so it quotes nothing of the server's.
+_FAILED = {"statusMessage": "The call failed or was refused. `tasks/result` says why."}
 
 
 @dataclass(eq=False)
@@ -42,9 +47,22 @@ class _Job:
     # The `tasks/result` request that is waiting, on whose stream questions are asked.
     reader: tuple[Live, Exchange] | None = None
     has_reader: asyncio.Event = field(default_factory=asyncio.Event)
+    is_read: bool = False
 
-    def become(self, status: str) -> None:
-        self.status, self.updated = status, time.time()
+    @property
+    def has_ended(self) -> bool:
+        return self.status not in ("working", "input_required")
+
+    @property
+    def is_spare(self) -> bool:
+        """Whether it can be forgotten early, and no result with it that the host has yet to get."""
+        return self.status == "cancelled" or self.is_read
+
+    def become(self, status: str, outcome: JSONObject | RpcError | None = None) -> None:
+        """An end is final, whatever the call still does as it winds down."""
+        if not self.has_ended:
+            self.status, self.updated = status, time.time()
+            self.outcome = self.outcome if outcome is None else outcome
 
     def view(self) -> JSONObject:
         return {
@@ -54,22 +72,64 @@ class _Job:
             "lastUpdatedAt": timestamp(self.updated),
             "ttl": _TTL_MS,
             "pollInterval": 500,
+            **(_FAILED if self.status == "failed" else {}),
         }
 
     def marked(self, value: JSONObject) -> JSONObject:
         return revisions.with_meta(value, {revisions.RELATED_TASK: {"taskId": self.id}})
 
+    def send(self, live: Live, message: JSONObject) -> bool:
+        """The request that began the task is over, so it goes with a waiting `tasks/result`."""
+        waiting = self.reader[1] if self.reader and self.reader[0] is live else None
+        return live.send({**message, "params": self.marked(message["params"])}, waiting)
+
+    def notify(self, live: Live, method: str, params: JSONObject) -> None:
+        if not self.has_ended:
+            self.send(live, jsonrpc.notification(method, params))
+
     async def ask(self, asked: JSONObject) -> JSONObject:
         self.become("input_required")
-        async with asyncio.timeout(questions.ROUND_SECONDS):
-            while self.reader is None or self.reader[1].is_over:
-                self.has_reader.clear()
-                await self.has_reader.wait()
-        live, exchange = self.reader
-        marked = {key: {**q, "params": self.marked(q["params"])} for key, q in asked.items()}
-        answers = await live.ask(marked, lambda message: live.send(message, exchange))
-        self.become("working")
+        try:
+            async with asyncio.timeout(questions.ROUND_SECONDS):
+                while self.reader is None or self.reader[1].is_over:
+                    self.has_reader.clear()
+                    await self.has_reader.wait()
+            live = self.reader[0]
+            answers = await live.ask(asked, partial(self.send, live))
+        finally:
+            self.become("working")
         return {k: revisions.strip_hop(a) if isinstance(a, dict) else a for k, a in answers.items()}
+
+
+def are_offered(app: App, revision: str) -> bool:
+    """Where a tool's definition tells hosts that it can be called as a task."""
+    tools = (offer.definition for offer in app.offers[Kind.TOOL].values())
+    return revision == revisions.NEWEST_LEGACY and any(_support(t) != "forbidden" for t in tools)
+
+
+def concerns(app: App, method: str, params: JSONObject) -> bool:
+    """Whether a request begins a task or is about one. Raises if its tool demands the opposite."""
+    if method != "tools/call":
+        return method.startswith("tasks/")
+    name, is_task = methods.text(params, "name"), params.get("task") is not None
+    if is_task and not isinstance(params["task"], dict):
+        raise RpcError(jsonrpc.INVALID_PARAMS, "`task` must be an object.")
+    if offer := app.find(Kind.TOOL, name):
+        support = _support(offer.definition)
+    elif is_task and any(tool["name"] == name for tool in own_tools.listed(app, ())):
+        support = "forbidden"
+    else:
+        # An unknown tool is refused and recorded on the call's way.
+        return False
+    if support == ("forbidden" if is_task else "required"):
+        cure = "Call this tool without `task`." if is_task else "Call this tool with `task`."
+        raise RpcError(jsonrpc.METHOD_NOT_FOUND, f"Its `taskSupport` is `{support}`. {cure}")
+    return is_task
+
+
+def _support(tool: JSONObject) -> str:
+    stated = member(tool, "execution").get("taskSupport")
+    return stated if stated in ("optional", "required") else "forbidden"
 
 
 class LegacyTasks:
@@ -78,30 +138,16 @@ class LegacyTasks:
         peers.answer(_LISTING, self._views)
         self._owned: dict[tuple[str, str], dict[str, _Job]] = {}
 
-    @staticmethod
-    def capability(app: App, revision: str) -> JSONObject:
-        """Offered where a tool's definition tells hosts to call it as a task."""
-        tools = (offer.definition for offer in app.offers[Kind.TOOL].values())
-        support = (member(tool, "execution").get("taskSupport") for tool in tools)
-        if revision != revisions.NEWEST_LEGACY or all(s in (None, "forbidden") for s in support):
-            return {}
-        return {"tasks": {"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}}}
-
-    @staticmethod
-    def handles(app: App, revision: str, request: Request) -> bool:
-        starts = request.method == "tools/call" and "task" in request.params
-        return (starts or request.method.startswith("tasks/")) and bool(
-            LegacyTasks.capability(app, revision)
-        )
-
     async def serve(
         self, visit: Visit, live: Live, host: Host, method: str, params: JSONObject
     ) -> JSONObject:
         owner = (host.caller.key, host.app.name)
         jobs = self._owned.get(owner, {})
         if method == "tools/call":
-            return {"task": self._start(visit.edition, owner, host, params).view()}
+            begun = self._start(visit.edition, owner, live, host, params)
+            return begun.marked({"task": begun.view()})
         if method == "tasks/list":
+            methods.refuse_cursor(params)
             lists = [await self._views(owner), *await self._peers.ask_all(_LISTING, owner)]
             return {"tasks": sorted(chain(*lists), key=lambda view: view["createdAt"])}
         if method not in ("tasks/get", "tasks/result", "tasks/cancel"):
@@ -112,27 +158,28 @@ class LegacyTasks:
         if method == "tasks/result":
             return await _await_result(job, live, visit, host)
         if method == "tasks/cancel":
-            if job.status == "cancelled" or not job.work.cancel():
-                raise RpcError(jsonrpc.INVALID_PARAMS, "The task has ended already.")
-            job.outcome = RpcError(jsonrpc.INTERNAL_ERROR, "The task was cancelled.")
-            job.become("cancelled")
+            if job.has_ended:
+                raise RpcError(jsonrpc.INVALID_PARAMS, f"The task is {job.status} already.")
+            job.work.cancel()
+            job.become("cancelled", RpcError(jsonrpc.INTERNAL_ERROR, "The task was cancelled."))
         return job.view()
 
     async def _views(self, owner: Sequence[str]) -> list[JSONObject]:
         return [job.view() for job in self._owned.get((owner[0], owner[1]), {}).values()]
 
     def _start(
-        self, edition: Edition, owner: tuple[str, str], host: Host, params: JSONObject
+        self, edition: Edition, owner: tuple[str, str], live: Live, host: Host, params: JSONObject
     ) -> _Job:
-        if len(jobs := self._owned.get(owner, {})) >= _MOST_PER_CALLER:
-            ended = next((job for job in jobs.values() if job.work.done()), None)
-            if ended is None:
-                message = f"A caller has at most {_MOST_PER_CALLER} tasks running."
-                raise RpcError(jsonrpc.INTERNAL_ERROR, message)
-            self._remove(owner, ended)
         job = _Job(self._peers.address(secrets.token_hex(16)))
-        host = replace(host, ask=job.ask, is_gone=lambda: False)
+        origin = replace(host.origin, notify=partial(job.notify, live))
+        host = replace(host, origin=origin, ask=job.ask, is_gone=lambda: False)
         call = methods.named(host, "tools/call", params)
+        if len(jobs := self._owned.get(owner, {})) >= _MOST_PER_CALLER:
+            spare = next((each for each in jobs.values() if each.is_spare), None)
+            if spare is None:
+                message = f"A caller has at most {_MOST_PER_CALLER} tasks. Read a task's result."
+                raise RpcError(jsonrpc.INTERNAL_ERROR, message)
+            self._remove(owner, spare)
         self._owned.setdefault(owner, {})[job.id] = job
         job.work = asyncio.create_task(self._run(edition.services, job, call))
         edition.guests.add(job.work)
@@ -142,8 +189,8 @@ class LegacyTasks:
 
     def _remove(self, owner: tuple[str, str], job: _Job) -> None:
         job.expiry.cancel()
-        if job.work.cancel():
-            job.outcome = RpcError(jsonrpc.INTERNAL_ERROR, "The task has expired.")
+        job.work.cancel()
+        job.become("cancelled", RpcError(jsonrpc.INVALID_PARAMS, "The task has expired."))
         del self._owned[owner][job.id]
         if not self._owned[owner]:
             del self._owned[owner]
@@ -152,11 +199,10 @@ class LegacyTasks:
         try:
             result = await methods.run(services, call)
         except RpcError as error:
-            job.outcome = error
-            job.become("failed")
+            job.become("failed", error)
         else:
-            job.outcome = downgrade.result(revisions.NEWEST_LEGACY, "tools/call", result)
-            job.become("failed" if result.get("isError") else "completed")
+            result = downgrade.result(revisions.NEWEST_LEGACY, "tools/call", result)
+            job.become("failed" if result.get("isError") else "completed", result)
         if call.offer is not None and results.DECISION not in member(job.outcome, "_meta"):
             job.source = call
 
@@ -165,6 +211,7 @@ async def _await_result(job: _Job, live: Live, visit: Visit, host: Host) -> JSON
     job.reader = live, visit.exchange
     job.has_reader.set()
     await asyncio.wait([job.work])
+    job.is_read = job.is_read or not visit.exchange.is_over
     if job.source is not None:
         await way.admit(visit.services, tasks.reading(host, job.id, job.source))
     if isinstance(job.outcome, RpcError):

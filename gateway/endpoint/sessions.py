@@ -49,9 +49,11 @@ class Sessions:
         peers.on(_CANCEL, lambda _, told: self._hear_cancel(*told))
         peers.on_gone.add(self._doubt_all)
 
-    async def begin(self, visit: Visit, revision: str, capabilities: JSONObject) -> Live:
+    async def begin(
+        self, visit: Visit, revision: str, capabilities: JSONObject, has_tasks: bool
+    ) -> Live:
         id_ = secrets.token_urlsafe(24)
-        stored = Session(id_, visit.caller.key, visit.app.name, revision, capabilities)
+        stored = Session(id_, visit.caller.key, visit.app.name, revision, capabilities, has_tasks)
         self._begun += 1
         if self._begun % _TOUCH_SESSIONS == 0:
             await self._touch([live for live in self._live.values() if live.calls or live.stream])

@@ -18,8 +18,7 @@ async def serve(services: Services, host: Host, method: str, params: JSONObject)
     if method in _NAMED:
         return await run(services, named(host, method, params))
     if method in _LISTS:
-        if params.get("cursor") is not None:
-            raise RpcError(jsonrpc.INVALID_PARAMS, "Lists come in one page. Send no cursor.")
+        refuse_cursor(params)
         return await lists.listing(services, host, _LISTS[method])
     if method == "resources/read":
         call = Call(host, method, params, Kind.RESOURCE, text(params, "uri"), {})
@@ -48,6 +47,11 @@ def text(params: JSONObject, key: str) -> str:
     if not isinstance(value, str):
         raise RpcError(jsonrpc.INVALID_PARAMS, f"`{key}` must be a string.")
     return value
+
+
+def refuse_cursor(params: JSONObject) -> None:
+    if params.get("cursor") is not None:
+        raise RpcError(jsonrpc.INVALID_PARAMS, "Lists come in one page. Send no cursor.")
 
 
 def _with_cache_fields(result: JSONObject) -> JSONObject:

@@ -28,6 +28,8 @@ class Session(msgspec.Struct):
     app: str
     revision: str
     capabilities: JSONObject
+    # Whether it was offered tasks. A reload cannot tell the host otherwise.
+    has_tasks: bool = False
     log_level: str = "info"
     subscriptions: list[str] = []
     # The replica on which its stream was last opened.

@@ -75,7 +75,8 @@ class LegacyConnection(Connection):
     ) -> JSONObject:
         if flight.origin.progress_token is not None:
             params = revisions.with_meta(params, {revisions.PROGRESS_TOKEN: flight.id})
-        as_task = member(offer.definition, "execution").get("taskSupport") == "required"
+        is_required = member(offer.definition, "execution").get("taskSupport") == "required"
+        as_task = is_required and self.offers("tasks")
         message = jsonrpc.request(flight.id, method, {**params, "task": {}} if as_task else params)
         return await self._flying(flight, self._see_through(flight, message, as_task))
 
@@ -131,6 +132,13 @@ class LegacyConnection(Connection):
         question = parking.as_input(request.method, request.params)
         if len(suspects) == 1 and questions.can_answer(self._standing_capabilities, question):
             suspects[0].lacks = questions.required_capability(question)
+
+    def _answer(self, request: Request, outcome: JSONObject | RpcError) -> None:
+        """The answer to a task's question names that task."""
+        task = member(request.params, "_meta").get(revisions.RELATED_TASK)
+        if task is not None and isinstance(outcome, dict):
+            outcome = revisions.with_meta(outcome, {revisions.RELATED_TASK: task})
+        super()._answer(request, outcome)
 
     def _on_notification(self, notification: Notification, tag: object) -> None:
         method, params = notification.method, notification.params

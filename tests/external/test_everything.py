@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.external.clients import drive
 from tests.external.fixtures import whole
 from tests.support.hosts import LEGACY, META, MODERN
 from tests.support.world import await_port, free_port
@@ -83,7 +84,13 @@ def test_every_tool_works(host):
         **({META + "logLevel": "debug"} if host.revision == MODERN else {}),
     }
     for name, (arguments, expected) in CALLS.items():
-        result = host.result("tools/call", {"name": name, "arguments": arguments, "_meta": meta})
+        params = {"name": name, "arguments": arguments, "_meta": meta}
+        if name == "simulate-research-query" and host.revision == LEGACY:
+            assert host.request("tools/call", params)["error"]["code"] == -32601
+            task = host.result("tools/call", {**params, "task": {}})["task"]
+            result = host.result("tasks/result", {"taskId": task["taskId"]})
+        else:
+            result = host.result("tools/call", params)
         assert not result.get("isError") and expected in json.dumps(result), (name, result)
     methods = [each["method"] for each in host.notifications]
     assert methods.count("notifications/progress") == 3
@@ -140,3 +147,11 @@ def test_a_legacy_host_runs_the_research_as_a_task(world):
     handle = {"taskId": host.result("tools/call", params)["task"]["taskId"]}
     assert host.result("tasks/get", handle)["status"] == "working"
     assert "marker" in host.result("tasks/result", handle)["content"][0]["text"]
+
+
+def test_a_real_client_runs_the_research_as_a_task_or_is_told_to(world):
+    job = f"{world.url}/mcp/stdio", world.token("stdio", "real"), "simulate-research-query"
+    assert "marker" in drive("inspector", *job, {"topic": "marker"})["text"]
+    assert world.audit(kind="call", subject="real", method="tasks/result")
+    with pytest.raises(RuntimeError, match="Call this tool with `task`"):
+        drive("python-sdk-1", *job, {"topic": "marker"})

@@ -83,8 +83,8 @@ def _legacy_task(visitor):
 
     def step():
         reply = _first_reply(host, host.message("tools/call", params))
-        if reply == UNAUTHORIZED:
-            return reply
+        if reply == UNAUTHORIZED or "error" in reply:
+            return _reason_of(reply)
         return _step(host, "tasks/result", {"taskId": reply["result"]["task"]["taskId"]})()
 
     return step
