@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from gateway.curation.hosts import BRIDGE
-from gateway.upstream.launch import launchers
+from gateway.upstream.launchers import calls
 
 
 @dataclass(frozen=True, repr=False)
@@ -18,7 +18,7 @@ class Remote:
 
 def parse(command: str, args: Sequence[str], env: Mapping[str, str]) -> Remote | None:
     """What a bridge's entry stands for, or None for any other entry."""
-    starts = [p.index + 1 for p in launchers.packages(command, args) if p.name == BRIDGE]
+    starts = [p.index + 1 for p in calls.packages(command, args) if p.name == BRIDGE]
     if not starts and PurePath(command).name != BRIDGE:
         return None
     unused = dict.fromkeys(env)

@@ -16,7 +16,7 @@ from gateway.onboarding.hostfile import Entry, Expansion
 from gateway.onboarding.secrets_file import SecretsFile
 from gateway.onboarding.translator import Translator
 from gateway.syntax import references
-from gateway.upstream.launch import launchers
+from gateway.upstream.launchers import calls
 
 _DEADLINES = {"startup_timeout_sec": "start_timeout", "tool_timeout_sec": "timeout"}
 _MESSAGE_HEADERS = re.compile(r"host|accept|content-(type|length)|mcp-.*", re.IGNORECASE)
@@ -92,7 +92,7 @@ class _Importer:
                 self._translator = self._translating(Expansion.BRACED)
             self._url(remote.url, remote.headers)
             return
-        packages = {package.index for package in launchers.packages(command, args)}
+        packages = {package.index for package in calls.packages(command, args)}
         cwd = self._text("cwd")
         launch = {
             "command": translator.text(command, "command"),

@@ -12,9 +12,10 @@ from urllib.parse import urlsplit
 from gateway.onboarding.draft import Draft, literal
 from gateway.protocol.catalog import Kind
 from gateway.protocol.jsontext import member
-from gateway.upstream.launch import launchers, sandbox
+from gateway.upstream.launch import sandbox
 from gateway.upstream.launch.credentials import Credentials
 from gateway.upstream.launch.protection import POLICIES, Protected, real
+from gateway.upstream.launchers import calls, images
 from gateway.upstream.sandbox import system
 from gateway.upstream.sandbox.programs import Program
 
@@ -57,14 +58,14 @@ class Granter:
         launch = credentials.launch
         if not launch.command:
             return
-        if Path(launch.command).name in launchers.CONTAINER_TOOLS:
+        if Path(launch.command).name in images.CONTAINER_TOOLS:
             draft.propose(("sandbox",), False, "only its container confines it")
             return
-        call = launchers.parse(launch.command, launch.args)
-        args = launch.args[(call.program or 0) + 1 :] if call else launch.args
+        call = calls.parse(launch.command, launch.args)
+        args = call.args if call else launch.args
         words = [(re.sub(r"^--?[\w-]+=", "", arg), "") for arg in args]
         words += [(value, name) for name, value in launch.env.items() if name not in _NOT_DATA]
-        for package in launchers.packages(launch.command, launch.args):
+        for package in calls.packages(launch.command, launch.args):
             variable = _DATA_VARIABLES.get(package.name or "")
             if variable and not launch.env.get(variable, "").startswith("/"):
                 words = [each for each in words if each[1] != variable]

@@ -32,6 +32,8 @@ _EXAMPLE = Draft(
 )
 _PLAIN = re.compile(r"(?!(?i:null|true|false|yes|no|on|off|y|n)$)[A-Za-z][A-Za-z0-9_-]*")
 _WIDTH = 100
+# A comment may hold a command, whose words must stay whole.
+_WRAPPER = textwrap.TextWrapper(_WIDTH - 4, break_long_words=False, break_on_hyphens=False)
 
 
 def render(drafts: Sequence[Draft]) -> str:
@@ -43,7 +45,7 @@ def render(drafts: Sequence[Draft]) -> str:
             cure = "To use it, uncomment it here and under `apps`."
             margin, comments = "  # ", [*comments, f"Left out. {draft.obstacle} {cure}"]
         for comment in comments:
-            servers += [f"  # {line}" for line in textwrap.wrap(visible(comment), _WIDTH - 4)]
+            servers += [f"  # {line}" for line in _WRAPPER.wrap(visible(comment))]
         entry = draft.settings | {"labels": draft.settings.get("labels", ["private"])}
         app = draft.app or {"callers": ["authenticated"], "tools": {draft.name: ["*"]}}
         servers += [*(margin + line for line in _lines({draft.name: entry}, (), remarks)), ""]

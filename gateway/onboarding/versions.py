@@ -1,4 +1,4 @@
-"""Asks the user's own npm and uv what a launcher would run, so their registry settings apply."""
+"""Asks the user's own npm, uv and docker what a command would run, so their settings apply."""
 
 import json
 import os
@@ -6,14 +6,17 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from gateway.onboarding.draft import Draft, Unusable
+import msgspec
+
+from gateway.onboarding.draft import Draft, Unusable, literal
 from gateway.redaction import Redactor
 from gateway.upstream.child import environment
-from gateway.upstream.launch import launchers
 from gateway.upstream.launch.credentials import Credentials
-from gateway.upstream.launch.launchers import Package
+from gateway.upstream.launchers import calls, images
+from gateway.upstream.launchers.specs import Package, is_version
 
 _PATIENCE_SECONDS = 120
 # The launcher's options that bear on which version it picks.
@@ -25,45 +28,91 @@ _CHOOSING = {
         *("--python", "--resolution", "--index-strategy", "--config-file"),
     },
 }
+_NO_ANSWER = (OSError, ValueError, subprocess.TimeoutExpired)
+
+
+class _Held(msgspec.Struct, rename="pascal"):
+    id: str
+    repo_digests: list[str] | None = None
 
 
 def make_exact(draft: Draft, credentials: Credentials) -> None:
+    command, args = credentials.launch.command or "", list(credentials.launch.args)
+
+    def hold(index: int, offset: int, loose: str, exact: str) -> None:
+        args[index] = args[index][:offset] + exact + args[index][offset + len(loose) :]
+        if any(secret and secret in args[index] for secret in credentials.secrets):
+            raise Unusable("A secret stands in its package's argument. Give the version yourself.")
+        draft.settings["args"][index] = literal(args[index])
+        draft.held_to.insert(0, exact)
+
+    for _, cure in calls.doubts(command, args):
+        raise Unusable(cure)
+    image = images.image(command, args)
+    if image and not image.is_exact and image.tool == calls.program_name(command):
+        # Without an answer, the check of the draft names the command that gives one.
+        with suppress(*_NO_ANSWER):
+            hold(image.index, 0, image.name, _digest(image, credentials))
+    # From the last, so that none moves another in the same argument.
+    for package in reversed(calls.packages(command, args)):
+        if not package.is_exact:
+            hold(package.index, package.offset, package.spec, _exact(package, credentials))
+
+
+def _digest(image: images.Image, credentials: Credentials) -> str:
+    """Of the image that the engine holds, which is the one that the host has been running."""
     launch = credentials.launch
-    for package in launchers.packages(launch.command or "", launch.args):
-        if package.is_exact:
-            continue
-        if package.name is None:
-            raise Unusable("Its package is not from a registry. Give it a full commit hash.")
-        try:
-            exact = package.at(_newest(package, credentials))
-        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-            cause = "no answer in time" if isinstance(error, subprocess.TimeoutExpired) else error
-            raise Unusable(
-                f"No version of `{package.name}` was found: "
-                f"{Redactor(credentials.secrets).text(str(cause)).rstrip('.')}. "
-                f"Give it one, as in `{package.at('1.2.3')}`."
-            ) from None
-        draft.settings["args"][package.index] = exact
-        draft.held_to.append(exact.removeprefix(package.lead))
+    engine = [word for word in launch.args[: image.run] if word != "container"]
+    answer = _run(image.tool, [*engine, "image", "inspect", "--", image.name], "", credentials)
+    [held] = msgspec.json.decode(answer, type=list[_Held])
+    repository = re.sub(r":[^/]*$", "", image.name)
+    # One that was built here has only its ID.
+    names = held.repo_digests or [f"sha256:{held.id.removeprefix('sha256:')}"]
+    return min(names, key=lambda name: (f"{repository}@" not in name, len(name)))
 
 
-def _newest(package: Package, credentials: Credentials) -> str:
+def _exact(package: Package, credentials: Credentials) -> str:
+    if package.name is None:
+        raise Unusable("Its package is not from a registry. Give it a full commit hash.")
+    ask = _from_npm if package.registry == "npm" else _from_uv
     options = list(_options(credentials.launch.args[: package.index], package.registry))
-    if package.registry == "npm":
-        question = ["view", "--json", *options, "--", package.spec, "version"]
+    try:
+        if not is_version(package.registry, version := ask(package, options, credentials)):
+            raise ValueError("no release matches")
+    except _NO_ANSWER as error:
+        cause = "no answer in time" if isinstance(error, subprocess.TimeoutExpired) else error
+        raise Unusable(
+            f"No version of `{package.name}` was found: "
+            f"{Redactor(credentials.secrets).text(str(cause)).rstrip('.')}. "
+            f"Give it one, as in `{package.at('1.2.3')}`."
+        ) from None
+    return package.at(version)
+
+
+def _from_npm(package: Package, options: list[str], credentials: Credentials) -> str:
+    """As npm picks: the one tagged `latest` if the range has it, or else the highest."""
+
+    def versions(spec: str) -> list[str]:
+        question = ["view", "--json", *options, "--", spec.rpartition("@npm:")[2], "version"]
         found = json.loads(_run("npm", question, "", credentials) or "[]")
-        versions = found if isinstance(found, list) else [found]
-    else:
-        requirement = package.spec.removesuffix("@latest").replace("@", "==")
-        # Building a package would run its code, and this is outside the sandbox.
-        options += ["--no-build", "--no-deps", "--no-header", "--quiet"]
-        question = ["pip", "compile", "-", *options]
-        answer = _run("uv", question, requirement, credentials)
-        versions = re.findall(r"^[\w.-]+==(\S+)", answer, re.MULTILINE)
-    exact = [v for v in versions if isinstance(v, str) and re.fullmatch(r"\d[\w.!+-]*", v)]
-    if not exact:
-        raise ValueError("no release matches")
-    return max(exact, key=lambda version: [int(part) for part in re.findall(r"\d+", version)])
+        return list(map(str, found if isinstance(found, list) else [found]))
+
+    def rank(version: str) -> tuple[bool, list[int], bool, list[int]]:
+        numbers = [int(part) for part in re.findall("[0-9]+", version)]
+        return version in latest, numbers[:3], "-" not in version, numbers[3:]
+
+    matching = versions(package.spec)
+    latest = versions(package.name or "") if len(matching) > 1 else []
+    return max(matching, key=rank, default="")
+
+
+def _from_uv(package: Package, options: list[str], credentials: Credentials) -> str:
+    requirement = package.spec.removesuffix("@latest").replace("@", "==")
+    # Building a package would run its code, and this is outside the sandbox.
+    options = [*options, "--no-build", "--no-deps", "--no-header", "--quiet"]
+    answer = _run("uv", ["pip", "compile", "-", *options], requirement, credentials)
+    found = re.search(r"^[\w.-]+==(\S+)", answer, re.MULTILINE)
+    return found[1] if found else ""
 
 
 def _options(args: Sequence[str], registry: str) -> Iterator[str]:

@@ -1,15 +1,12 @@
 """Launches, references and secrets."""
 
 import json
-import random
-import shlex
 
 import pytest
 
 from gateway.config import loader
 from gateway.syntax import references
 from gateway.syntax.problems import PolicyError
-from gateway.upstream.launch import launchers
 
 
 def servers(**entries):
@@ -72,90 +69,6 @@ def test_other_settings_expand_from_the_environment(folder):
 def test_two_servers_may_not_share_a_secret(folder, first, second, is_shared):
     problems = folder.check(servers(wiki={"env": {"A": first}}, web={"env": {"B": second}}))
     assert ["share the secret" in each for each in problems] == [True] * is_shared
-
-
-@pytest.mark.parametrize(
-    ("line", "cure"),
-    [
-        ("npx -y @scope/server", "@scope/server@1.2.3"),
-        ("npx server@latest", "server@1.2.3"),
-        ("/usr/bin/npx server@^1.2.3", "server@1.2.3"),
-        ("pnpm dlx server@1", "server@1.2.3"),
-        ("npx -p a@1.0.0 --package=b run", "--package=b@1.2.3"),
-        ("uvx --python 3.12 server", "server==1.2.3"),
-        ("uvx server>=1.0", "server==1.2.3"),
-        ("pipx run server==1.*", "server==1.2.3"),
-        ("uvx --from git+https://example.com/a@main server", "commit hash"),
-        ("npx -y @scope/server@1.2.3 /srv", None),
-        ("uvx --from server[cli]==1.0 run", None),
-        ("uvx --from git+https://example.com/a@" + "a" * 40 + " server", None),
-        ("npx ./local", None),
-        ("npx --cafile /etc/ca.pem server", "server@1.2.3"),
-        ("uvx -b ./constraints.txt server", "server==1.2.3"),
-        ("npm --yes exec server", "server@1.2.3"),
-        ("uv --quiet tool run server", "server==1.2.3"),
-        ("uvx --with plugin server==1.0", "plugin==1.2.3"),
-        ("uvx --with=a==1.0,b server==1.0", "--with=a==1.2.3"),
-        ("uvx --with a[x,y]==1.0,b==2.0 server==1.0", None),
-        ("uv --directory /srv run --with mcp[cli] mcp run", "mcp[cli]==1.2.3"),
-        ("uv --directory /srv run server.py", None),
-        ("env A=b npx -y server", "server@1.2.3"),
-        ("sh -c 'cd /srv&&exec npx -y server'", "server@1.2.3"),
-        ("sh -c 'uvx a==1.0\nbash -c \"uvx b\"'", "b==1.2.3"),
-        ("sh -c 'which npx; npx server@1.0.0|tee log'", None),
-        ("npx bridge@1.0.0 --stdio 'npx -y server'", "server@1.2.3"),
-        ("""server --greeting "it's a 'fine day" """, None),
-        ("go run example.com/server@latest", "example.com/server@1.2.3"),
-        ("docker run -i --rm example/server:1.0.0", "digest"),
-        ("sh -c 'podman run -i example/server'", "digest"),
-        ("docker run -i --rm example/server:1.0@sha256:" + "a" * 64, None),
-        ("docker exec -i running server", None),
-        ("docker exec -i running npm run start", None),
-        ("docker mcp gateway run", None),
-        ("docker compose run --rm server", None),
-        ("docker --context mcp container run --network compose example/server", "digest"),
-        ("uv --directory /srv/docker run server.py", None),
-        ("server run --engine docker", None),
-        ("uv run --package server --with plugin server", "plugin==1.2.3"),
-    ],
-)
-def test_a_launcher_needs_an_exact_version(folder, line, cure):
-    command, *args = shlex.split(line)
-    launch = {"command": command, "args": args}
-    folder.pin("wiki", launch=launch)
-    problems = folder.check(servers(wiki=launch))
-    assert [cure in each for each in problems] == [True] * bool(cure)
-
-
-def test_any_arguments_are_read_and_each_finding_names_one_of_them():
-    pieces = [
-        "npx",
-        "uvx",
-        "uv",
-        "run",
-        "docker",
-        "-c",
-        "--with",
-        "=",
-        "-p",
-        "'",
-        '"',
-        "\\",
-        ";",
-        "(",
-        "`",
-        ",",
-        "[",
-        "]",
-        "@latest",
-        "a",
-    ]
-    pieces += [" ", " ", "\n", "\x0b", "\u00a0"]
-    chance = random.Random(7)
-    for _ in range(2000):
-        args = ["".join(chance.choices(pieces, k=chance.randint(0, 6))) for _ in range(4)]
-        for index, _ in launchers.floating(chance.choice(["npx", "uv", "sh", "docker"]), args):
-            assert 0 <= index < len(args)
 
 
 def test_a_secret_that_no_reference_declares_is_known_by_its_place(folder):

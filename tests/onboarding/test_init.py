@@ -154,6 +154,7 @@ def test_a_value_that_differs_between_starts_is_ignored(world):
     [
         ("npx", "npm", "--registry", "@a/b@^1", '["1.10.0", "1.9.0"]', "@a/b@1.10.0"),
         ("uvx", "uv", "--index", "b[x]@latest", "b==2.1", "b[x]==2.1"),
+        ("npx", "npm", "--registry", "b@^1.0.0-0", '["1.0.0", "1.0.0-rc.1"]', "b@1.0.0"),
     ],
 )
 def test_versions_come_from_the_tool_beside_the_launcher(
@@ -169,6 +170,43 @@ def test_versions_come_from_the_tool_beside_the_launcher(
     output, policy = init(world, servers, "--no-sandbox")
     assert policy["servers"]["s"]["args"] == [option, "own", exact]
     assert "unknown: commented out. No version of" in output
+
+
+def test_each_package_in_a_list_gets_its_version_and_no_options_value_does(world):
+    folder, launch = world.folder / "bin", world.scripted().launch
+    command = program(folder / "uvx", f"exec {shlex.join([launch['command'], *launch['args']])}")
+    program(folder / "uv", "echo b==2.1")
+    servers = {
+        "s": {"command": command, "args": ["--with=a,b==1.0,c>=1,<3", "d"]},
+        "odd": {"command": command, "args": ["--new-option", "value", "d"]},
+    }
+    output, policy = init(world, servers, "--no-sandbox")
+    assert policy["servers"]["s"]["args"] == ["--with=a==2.1,b==1.0,c==2.1", "d==2.1"]
+    assert "odd: commented out. The gateway cannot tell what `--new-option`" in output
+
+
+def test_an_image_gets_the_digest_that_the_engine_holds_or_the_command_that_prints_it(world):
+    launch, digest = world.scripted().launch, "sha256:" + "a1" * 32
+    held = {"Id": "sha256:0", "RepoDigests": [f"copy@sha256:{'b2' * 32}", f"mcp/a@{digest}"]}
+    command = program(
+        world.folder / "bin/docker",
+        f"""case $* in
+          '-c own image inspect -- mcp/a:1') echo '{json.dumps([held])}';;
+          'image inspect -- built') echo '{json.dumps([{"Id": digest, "RepoDigests": []}])}';;
+          *inspect*) echo '[]'; exit 1;;
+          *) exec {shlex.join([launch["command"], *launch["args"]])};;
+        esac""",
+    )
+    servers = {
+        "pulled": {"command": command, "args": ["-c", "own", "run", "-i", "mcp/a:1"]},
+        "built": {"command": command, "args": ["run", "built"]},
+        "absent": {"command": command, "args": ["run", "-e", "A", "mcp/b:1"]},
+    }
+    output, policy = init(world, servers, "--no-sandbox")
+    images = {name: server["args"][-1] for name, server in policy["servers"].items()}
+    assert images == {"pulled": f"mcp/a@{digest}", "built": digest}
+    ask = "docker pull mcp/b:1 && docker image inspect --format '{{index .RepoDigests 0}}' mcp/b:1"
+    assert ask in output
 
 
 def test_the_commands_that_it_names_next_run(world):

@@ -388,10 +388,10 @@
 
 - promise: 3
   check: A launcher names an exact version
-  file: gateway/upstream/launch/launchers.py
+  file: gateway/upstream/launchers/floating.py
   text: if not package.is_exact
   broken: if False
-  test: tests/config/test_servers.py::test_a_launcher_needs_an_exact_version[npx server@latest-server@1.2.3]
+  test: tests/config/test_launchers.py::test_a_launcher_needs_an_exact_version[npx server@latest-server@1.2.3]
 
 - promise: 3
   check: What has drifted is hidden and refused

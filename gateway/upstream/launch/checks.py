@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from gateway.protocol.mirrors import HTTP_TOKEN
 from gateway.syntax.problems import KeyPath, Report
 from gateway.syntax.section import deferred_texts
-from gateway.upstream.launch import launchers, oauth, sandbox
+from gateway.upstream.launch import oauth, sandbox
 from gateway.upstream.launch.model import PINNED_KEYS, TRANSPORTS, Launch
 from gateway.upstream.launch.protection import Protected
+from gateway.upstream.launchers.floating import floating
 from gateway.urls import split_url
 
 _SET_BY_THE_GATEWAY = ("host", "content-length", "content-type", "transfer-encoding", "accept")
@@ -43,9 +44,9 @@ def check(launches: Mapping[str, Launch], around: Surroundings, report: Report) 
 
 def check_version(name: str, launch: Launch, report: Report) -> None:
     if report.is_whole(("servers", name), *PINNED_KEYS):
-        for index, cure in launchers.floating(launch.command or "", launch.args):
+        for path, cure in floating(launch.command or "", launch.args, launch.env):
             message = f"Without an exact version, unreviewed code can run. {cure}"
-            report.add(("servers", name, "args", index), message)
+            report.add(("servers", name, *path), message)
 
 
 def faults(launch: Launch) -> Faults:

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from gateway import canonical
 from gateway.upstream.failures import NotSent
-from gateway.upstream.launch import launchers, protection
+from gateway.upstream.launch import protection
 from gateway.upstream.launch.model import Launch
+from gateway.upstream.launchers import calls, images
 from gateway.upstream.sandbox import registries
 
 _INSTALLERS = {"npx": "npm", "npm": "npm", "uvx": "uv", "uv": "uv"}
@@ -74,7 +75,7 @@ class Installation:
         """As npx chooses: the only one, or the one named after the package."""
         name = min(json.loads((self.folder / "package.json").read_bytes())["dependencies"])
         manifest = json.loads((self.folder / "node_modules" / name / "package.json").read_bytes())
-        programs = manifest.get("bin")
+        name, programs = str(manifest.get("name", name)), manifest.get("bin")
         if isinstance(programs, dict) and len(set(map(str, programs.values()))) == 1:
             name = next(iter(programs))
         elif not isinstance(programs, str) and Path(name).name not in (programs or ()):
@@ -84,19 +85,21 @@ class Installation:
 
 def installation(launch: Launch, command: Path, secrets: Collection[str]) -> Installation | None:
     """None for a command that is no launcher. Raises NotSent for one that cannot be confined."""
-    if command.name in launchers.CONTAINER_TOOLS:
+    if command.name in images.CONTAINER_TOOLS:
         raise NotSent(
             f"`{command.name}` cannot run in the sandbox, since what it starts would be outside "
             "it. Set `sandbox: false`, and let the container confine the server."
         )
-    call = launchers.parse(command.name, launch.args)
+    call = calls.parse(command.name, launch.args)
     if call is None:
         return None
     if command.name not in _INSTALLERS:
         usual = "npx" if call.registry == "npm" else "uvx"
         raise NotSent(f"The sandbox installs no package for `{command.name}`. Use `{usual}`.")
+    if call.doubt:
+        raise NotSent(call.doubt[1])
     specs = [package.spec for package in call.packages]
-    if call.program is None or any(re.match(r"[./~]|file:", spec) for spec in specs):
+    if call.program is None or any(package.is_local for package in call.packages):
         raise NotSent(f"The sandbox installs only a published package, by its name. {_BY_HAND}")
     tool = _INSTALLERS[command.name]
     installer = shutil.which(tool, path=f"{command.parent}:{os.environ.get('PATH', os.defpath)}")
@@ -106,7 +109,7 @@ def installation(launch: Launch, command: Path, secrets: Collection[str]) -> Ins
     def is_public(text: str) -> bool:
         return not any(secret and secret in text for secret in secrets)
 
-    dropped = {*_ONLY_FOR_RUNNING, *_SETTINGS_FILES, "--prefix", "--cache-dir", "--"}
+    dropped = {*_ONLY_FOR_RUNNING, *_SETTINGS_FILES, "--prefix", "--cache-dir"}
     dropped -= {"-p"} if tool == "uv" else set()
     options = [word for option in call.options if option[0] not in dropped for word in option]
     if not all(map(is_public, (*options, *specs))):
@@ -123,13 +126,5 @@ def installation(launch: Launch, command: Path, secrets: Collection[str]) -> Ins
         given and str(Path(launch.cwd or "", given)),
         {name: value for name, value in variables.items() if is_public(value)},
         program,
-        tuple(launch.args[call.program + 1 :])
-        if command.name != "npm"
-        else _after_npm(launch, call.program),
+        tuple(call.args),
     )
-
-
-def _after_npm(launch: Launch, program: int) -> tuple[str, ...]:
-    """`npm exec` keeps a `--` that follows the package for itself."""
-    rest = tuple(launch.args[program + 1 :])
-    return rest[1:] if rest[:1] == ("--",) else rest

@@ -77,11 +77,13 @@ def test_an_npm_package_is_installed_once_without_secrets_and_only_read(world, r
         {
             "a": npx | {"args": ["-y", "thing@1.0.0", "first"], "env": {"KEY": "${KEY}"}},
             "b": npx | {"args": ["--package=thing@1.0.0", "serve", "second"]},
+            "c": npx | {"command": "npm", "args": ["x", "a@npm:thing@1.0.0", "-y", "--", "third"]},
         }
     )
     world.run("pin", "--yes")
     assert "EACCES" in json.dumps(pinned(world, "a")["tools"]["first"])
     assert list(pinned(world, "b")["tools"]) == ["second"]
+    assert list(pinned(world, "c")["tools"]) == ["third"]
     [seen] = world.folder.glob("cache/gateway/packages/*/node_modules/thing/seen.json")
     assert SECRET not in seen.read_text()
     assert json.loads(seen.read_text())["files"] == ["EACCES", "EACCES"]
@@ -118,6 +120,7 @@ def test_a_python_package_comes_from_the_operators_index_and_a_failure_is_retrie
         ("docker", ["run", "image"], "Set `sandbox: false`"),
         ("pnpm", ["dlx", "thing@1.0.0"], "Use `npx`"),
         ("pipx", ["run", "thing==1.0"], "Use `uvx`"),
+        ("npx", ["--tag", "next", "thing@1.0.0"], "cannot tell what `--tag`"),
         ("npx", ["./thing"], "Install it yourself"),
         ("npx", ["--registry", "http://a:${KEY}@127.0.0.1", "thing@1.0.0"], "would see a secret"),
     ],
