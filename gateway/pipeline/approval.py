@@ -19,7 +19,6 @@ from gateway.pipeline import deciders, limits, notices, refusals, touches, wordi
 from gateway.pipeline.context import Call, Round, Services, StartOver
 from gateway.policy.arguments import ArgumentSchema
 from gateway.policy.own_tools import RUN_APPROVED, RUN_APPROVED_TOOL
-from gateway.policy.rules import Rule
 from gateway.policy.verdicts import Effect, Verdict
 from gateway.protocol import extras, jsonrpc
 from gateway.protocol.jsonrpc import RpcError
@@ -107,10 +106,12 @@ async def _ticket_or_grant(services: Services, call: Call, request: Request) -> 
 
 
 def keep_to_what_was_judged(call: Call) -> None:
-    """Where an approver or a rule has passed a call for its arguments, only those go out."""
-    assert call.decision is not None
-    lifting = (finding.source for finding in call.decision.having(Effect.SKIP_APPROVAL))
-    if call.ticket is not None or any(isinstance(r, Rule) and r.when for r in lifting):
+    """Where an approver or a rule has judged the arguments, only those go out.
+
+    A rule that did not hold has judged them too: what it looks for could stand beside them.
+    """
+    rules = call.host.app.rules.get(call.name, ()) if call.method == "tools/call" else ()
+    if call.ticket is not None or any(rule.judges_arguments for rule in rules):
         call.params, call.extras = extras.removed(call.method, call.params), None
         if call.resumes is None:
             call.params.pop("inputResponses", None)

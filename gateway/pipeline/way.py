@@ -94,7 +94,7 @@ async def _attempt(services: Services, call: Call) -> JSONObject:
     has_ticket = call.names_ticket or (call.resumes is not None and call.resumes.ticket)
     if (must_ask or has_ticket) and (reply := await _approve(services, call)) is not None:
         return reply
-    if not call.target.read_only or call.ticket is not None:
+    if call.ticket is not None or call.name in call.host.app.rules:
         approval.keep_to_what_was_judged(call)
     call.bill = charging.bill_of(services, call)
     started = time.monotonic()

@@ -71,6 +71,7 @@ class Condition:
         self._source = Source(source, lambda literal: _alone(literal).value())
         _try_literals(self._source)
         self.arguments = self._source.arguments
+        self.reads_arguments = bool(self.arguments) or self._source.reads_all
 
     def reads(self, names: Collection[str]) -> bool:
         """Whether the result can depend on any of these arguments."""
@@ -144,3 +145,7 @@ class Rule:
     # It is recorded, and decides nothing.
     is_shadow: bool
     place: str
+
+    @property
+    def judges_arguments(self) -> bool:
+        return self.when is not None and self.when.reads_arguments and not self.is_shadow

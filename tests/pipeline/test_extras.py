@@ -1,4 +1,4 @@
-"""What a host sends beside the arguments is recorded, and is no way round an approver."""
+"""What a host sends beside the arguments is recorded, and is no way round an approver or a rule."""
 
 import json
 
@@ -18,9 +18,23 @@ UNASKED = {"inputResponses": {"key": {"action": "accept"}}}
 
 @pytest.fixture(scope="module")
 def server(module_world):
-    server = module_world.scripted(tools=[tool(name) for name in ("read", "write", "any", "draft")])
+    names = ("read", "write", "any", "draft", "fetch", "unforced", "granted")
+    server = module_world.scripted(tools=[tool(name) for name in names])
     rules = {
-        "any": {"tools": {"one": ["any"]}, "then": "skip_approval"},
+        "any": {"tools": {"one": ["any", "unforced"]}, "then": "skip_approval"},
+        "never": {
+            "tools": {"one": ["fetch", "granted"]},
+            "when": "has(args.force)",
+            "then": "deny",
+        },
+        "careful": {"tools": {"one": ["unforced"]}, "when": "'force' in args", "then": "ask"},
+        "trial": {
+            "tools": {"one": ["read"]},
+            "when": "has(args.a)",
+            "then": "deny",
+            "shadow": True,
+        },
+        "guests": {"tools": {"one": ["read"]}, "when": "'guests' in caller.groups", "then": "deny"},
         "drafts": {
             "tools": {"one": ["draft"]},
             "when": "has(args.draft) || 'leads' in caller.groups",
@@ -29,7 +43,9 @@ def server(module_world):
     }
     everything = {"tools": {"one": ["*"]}}
     apps = {"main": everything, "hashed": {**everything, "audit_arguments": "hashes"}}
-    module_world.start({"one": server.entry(shared=True)}, apps, rules=rules)
+    module_world.start(
+        {"one": server.entry(shared=True, read_only=["read", "fetch"])}, apps, rules=rules
+    )
     return server
 
 
@@ -65,6 +81,17 @@ def test_a_call_that_passed_for_its_arguments_carries_nothing_else(world, server
     assert "inputResponses" not in server.requests()[-1]["message"]["params"]
     (record,) = world.audit(kind="call", subject=way + revision, decision="allow")
     assert "extras" not in (record["detail"] or {})
+
+
+@pytest.mark.parametrize("name", ["fetch", "unforced", "granted"])
+def test_what_a_rule_looks_for_does_not_pass_beside_the_arguments(world, server, name):
+    host = world.host(subject=name)
+    if name == "granted":
+        world.run("approvals", "approve", held(host, name), "--yes", "--for", "1h")
+    assert reason(host.call(name, force=True)) in ("rule_denied", "approval_pending")
+    assert said(send(host, name, n=1)) == {"n": 1}
+    assert heard_beside(server) == {"_meta": TRACE}
+    assert "inputResponses" not in server.requests()[-1]["message"]["params"]
 
 
 def test_the_trail_treats_them_as_it_does_arguments(world):

@@ -940,6 +940,13 @@
   test: tests/pipeline/test_extras.py::test_a_call_that_passed_for_its_arguments_carries_nothing_else
 
 - promise: 5
+  check: A call that a rule has judged carries nothing beside its arguments
+  file: gateway/pipeline/approval.py
+  text: any(rule.judges_arguments for rule in rules)
+  broken: 'False'
+  test: tests/pipeline/test_extras.py::test_what_a_rule_looks_for_does_not_pass_beside_the_arguments[unforced]
+
+- promise: 5
   check: A write that runs unheld closes its ticket
   file: gateway/pipeline/outcomes.py
   text: if ticket and tickets.overtake(
