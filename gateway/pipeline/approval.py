@@ -19,7 +19,7 @@ from gateway.pipeline import deciders, limits, notices, refusals, touches, wordi
 from gateway.pipeline.context import Call, Round, Services, StartOver
 from gateway.policy.arguments import ArgumentSchema
 from gateway.policy.own_tools import RUN_APPROVED, RUN_APPROVED_TOOL
-from gateway.policy.verdicts import Effect, Verdict
+from gateway.policy.verdicts import Effect
 from gateway.protocol import extras, jsonrpc
 from gateway.protocol.jsonrpc import RpcError
 from gateway.protocol.jsontext import JSONObject
@@ -100,8 +100,7 @@ async def _ticket_or_grant(services: Services, call: Call, request: Request) -> 
     try:
         return await asyncio.shield(find())
     except asyncio.CancelledError:
-        held = call.record("call", decision=Verdict.ASK, reason=Reason.APPROVAL_PENDING)
-        services.recorder.note(held)
+        services.recorder.note(refusals.record_of(call, Reason.APPROVAL_PENDING))
         raise
 
 
@@ -228,7 +227,7 @@ async def _repeat_outcome(services: Services, call: Call, ticket: Ticket) -> JSO
     return result
 
 
-async def spend(services: Services, call: Call, record: Record, entry: Entry) -> None:
+def spend(services: Services, call: Call, record: Record, entry: Entry) -> asyncio.Future[None]:
     """The commit of a call that has a ticket or a grant, which must still be good."""
     ticket, grant = call.ticket, call.grant
 
@@ -247,7 +246,7 @@ async def spend(services: Services, call: Call, record: Record, entry: Entry) ->
     if ticket is not None:
         # What the approver saw is what runs, down to the order of keys and spelling of numbers.
         call.arguments = record.arguments = ticket.request.arguments
-    await services.recorder.transact(claim)
+    return services.recorder.transact(claim)
 
 
 async def with_heartbeat(services: Services, call: Call, work: Awaitable[JSONObject]) -> JSONObject:

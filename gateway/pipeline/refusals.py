@@ -1,6 +1,7 @@
 """Turns every failure into a reason, a record, and words that tell a model what to do next."""
 
 from gateway import telemetry
+from gateway.audit.records import Record
 from gateway.pipeline import wording
 from gateway.pipeline.context import Call, Services
 from gateway.pipeline.results import DECISION
@@ -107,9 +108,13 @@ def _report(services: Services, call: Call, reason: Reason) -> None:
         services.tally.add(metrics.CALLS, app, server, Verdict.DENY, reason)
 
 
+def record_of(call: Call, reason: Reason) -> Record:
+    verdict = Verdict.ASK if reason is Reason.APPROVAL_PENDING else Verdict.DENY
+    return call.record("call", decision=verdict, reason=reason)
+
+
 async def record(services: Services, call: Call, refusal: Refusal) -> bool:
-    verdict = Verdict.ASK if refusal.reason is Reason.APPROVAL_PENDING else Verdict.DENY
-    refused = call.record("call", decision=verdict, reason=refusal.reason)
+    refused = record_of(call, refusal.reason)
     refused.approval = refusal.approval or refused.approval
     if refusal.reason is Reason.AUDIT_UNAVAILABLE:
         services.recorder.note(refused)

@@ -230,11 +230,15 @@ async def _commit(services: Services, call: Call) -> None:
     record = call.record("call", decision=Verdict.ALLOW)
     call.entry = entry = touches.entry_of(call)
     call.is_recorded = True
+    if call.ticket is None and call.grant is None:
+        commit = services.recorder.commit(record, (call.bill, entry))
+    else:
+        commit = approval.spend(services, call, record, entry)
     try:
-        if call.ticket is None and call.grant is None:
-            await services.recorder.commit(record, (call.bill, entry))
-        else:
-            await approval.spend(services, call, record, entry)
+        await asyncio.shield(commit)
+    except asyncio.CancelledError:
+        commit.add_done_callback(partial(_record_if_refused, services, call))
+        raise
     except Exception as error:
         call.is_recorded, call.entry = False, None
         if isinstance(error, Exposed):
@@ -244,3 +248,22 @@ async def _commit(services: Services, call: Call) -> None:
             raise charging.refusal(services, call.bill, error) from None
         raise
     call.is_sent = call.is_charged = True
+
+
+def _record_if_refused(services: Services, call: Call, commit: asyncio.Future[None]) -> None:
+    """Nobody waits for this commit any more, but the call's outcome refers to its record."""
+    if (error := commit.exception()) is None:
+        return
+    if isinstance(error, Exposed):
+        call.exposure = error.exposure
+        try:
+            _decide(services, call)
+        except Refusal as refusal:
+            error = refusal
+    if isinstance(error, Exposed | StartOver):
+        reason = Reason.APPROVAL_PENDING
+    elif isinstance(error, Full):
+        reason = Reason.RATE_LIMITED
+    else:
+        reason = refusals.refusal_for(error, call).reason
+    services.recorder.note(refusals.record_of(call, reason))

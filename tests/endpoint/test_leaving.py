@@ -4,12 +4,14 @@ import json
 import sqlite3
 import time
 from contextlib import closing, contextmanager
+from functools import partial
 from http.client import HTTPConnection
 
 import pytest
 
-from tests.approvals.desk import approved, runs
+from tests.approvals.desk import approved, held, runs
 from tests.audit.siem import receiving
+from tests.audit.test_recording import unwritable
 from tests.support.calls import calling
 from tests.support.hosts import said
 from tests.support.world import eventually
@@ -28,7 +30,12 @@ def server(module_world, hook):
     server = module_world.scripted(transport="http")
     module_world.env["HOOK"] = hook.url
     notify = [{"webhook": "${HOOK}", "secret": "${HOOK}"}]
-    module_world.start({"one": server.entry(labels=["private"])}, notify=notify)
+    rival = module_world.scripted("rival", "http")
+    servers = {"one": server.entry(labels=["private"]), "rival": rival.entry()}
+    apps = {"main": {"tools": {"one": ["*"]}}, "rival": {"tools": {"rival": ["*"]}}}
+    apps["metered"] = {**apps["main"], "rate_limit": "1/h"}
+    forbid = {"apart": {"servers": ["one", "rival"]}}
+    module_world.start(servers, apps, notify=notify, forbid=forbid)
     module_world.host().call("read")
     return server
 
@@ -62,6 +69,50 @@ def test_calls_that_wait_for_their_commit_go_nowhere_and_touch_nothing(world, se
         assert outcome["call"] == world.audit(kind="call", subject=name)[0]["id"]
         assert not touched(world, name)
     assert not runs(server, "uncommitted")
+
+
+def story(world, subject):
+    """The record of the call that was cancelled."""
+    found = partial(world.audit, subject=subject)
+    (outcome,) = eventually(lambda: [r for r in found(kind="outcome") if "sent" in r["detail"]])
+    (record,) = eventually(lambda: found(kind="call", id=outcome["call"]))
+    return record["decision"], record["reason"], record["arguments"]
+
+
+@pytest.mark.parametrize(
+    ("app", "why"), [("metered", "rate_limited"), ("rival", "forbidden_combination")]
+)
+def test_a_call_that_its_commit_goes_on_to_refuse_has_its_record(world, app, why):
+    host = world.host(app, why)
+    world.host(app, "warms").call("read")
+    world.host("metered", why).call("read")
+    with slow_disk(world), leaving(host, "read", tag=why):
+        time.sleep(0.3)
+    assert story(world, why) == ("deny", why, {"tag": why})
+
+
+def test_so_has_one_whose_commit_fails(world):
+    host = world.host(subject="fails")
+    with unwritable(world):
+        with slow_disk(world), leaving(host, "read"):
+            time.sleep(0.3)
+        eventually(lambda: "audit_failed" in world.log())
+    assert story(world, "fails") == ("deny", "audit_unavailable", {})
+
+
+def test_so_has_one_whose_grant_is_withdrawn_meanwhile(world, server):
+    host = world.host(subject="granted")
+    world.run("approvals", "approve", held(host), "--yes", "--for", "1h")
+    listings = len(server.requests("tools/list"))
+    server.change(list_seconds=0.5)
+    with leaving(host, "write", tag="withdrawn") as connection:
+        eventually(lambda: len(server.requests("tools/list")) > listings)
+        world.sql("DELETE FROM timed_grants")
+        with slow_disk(world):
+            server.change(list_seconds=0)
+            time.sleep(0.9)
+            connection.close()
+    assert story(world, "granted") == ("ask", "approval_pending", {"tag": "withdrawn"})
 
 
 def test_an_approval_that_is_being_claimed_is_given_back(world, server):

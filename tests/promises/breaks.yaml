@@ -1100,9 +1100,16 @@
 - promise: 7
   check: A call waits for its record
   file: gateway/pipeline/way.py
-  text: await services.recorder.commit(record, (call.bill, entry))
-  broken: services.recorder.commit(record, (call.bill, entry))
+  text: await asyncio.shield(commit)
+  broken: pass
   test: tests/audit/test_recording.py::test_the_server_hears_a_call_only_once_its_record_is_on_disk
+
+- promise: 7
+  check: A call that is refused after its host has left is recorded
+  file: gateway/pipeline/way.py
+  text: commit.add_done_callback(partial(_record_if_refused, services, call))
+  broken: pass
+  test: tests/endpoint/test_leaving.py::test_a_call_that_its_commit_goes_on_to_refuse_has_its_record[metered-rate_limited]
 
 - promise: 7
   check: An approval is spent with its record
