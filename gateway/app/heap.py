@@ -25,7 +25,8 @@ class Heap:
         # What exists by now lasts. A call's own objects are freed by counting, so collect rarely.
         gc.freeze()
         gc.set_threshold(20_000)
-        self._needed = gc.get_freeze_count()
+        # Blocks stand in for frozen objects, since `gc.get_freeze_count` walks every one.
+        self._needed = sys.getallocatedblocks()
         # glibc gives freed memory back, and each large result would then fault its pages in anew.
         # Once it has freed a block, it keeps up to twice as much. See mallopt(3).
         bytes(_KEPT_BYTES // 2)
@@ -49,11 +50,11 @@ class Heap:
         gc.collect(1)
         if _are_few():
             gc.collect()
-        if gc.get_freeze_count() > 2 * self._needed:
+        if sys.getallocatedblocks() > 2 * self._needed:
             gc.unfreeze()
             gc.collect()
             gc.freeze()
-            self._needed = gc.get_freeze_count()
+            self._needed = sys.getallocatedblocks()
 
 
 def _are_few() -> bool:

@@ -1,4 +1,5 @@
 import gc
+import sys
 import weakref
 
 import pytest
@@ -32,3 +33,17 @@ def test_a_large_policy_is_kept_from_the_collector(heap):
     with heap.growing():
         policy = [[] for _ in range(50_000)]
     assert len(gc.get_objects()) < len(policy) / 10
+
+
+def test_frozen_cycles_are_freed_once_the_heap_has_doubled(heap):
+    with heap.growing():
+        cycle = Cycle()
+        cycle.load = [[] for _ in range(50_000)]
+    watch = weakref.ref(cycle)
+    del cycle
+    with heap.growing():
+        assert watch() is not None
+        growth = [object() for _ in range(sys.getallocatedblocks())]
+    with heap.growing():
+        assert watch() is None
+    del growth
