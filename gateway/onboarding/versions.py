@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -50,9 +49,11 @@ def make_exact(draft: Draft, credentials: Credentials) -> None:
         raise Unusable(cure)
     image = images.image(command, args)
     if image and not image.is_exact and image.tool == calls.program_name(command):
-        # Without an answer, the check of the draft names the command that gives one.
-        with suppress(*_NO_ANSWER):
+        try:
             hold(image.index, 0, image.name, _digest(image, credentials))
+        except _NO_ANSWER:
+            cure = Redactor(credentials.secrets).text(image.cure)
+            raise Unusable(f"`{image.tool}` did not tell its image's digest. {cure}") from None
     # From the last, so that none moves another in the same argument.
     for package in reversed(calls.packages(command, args)):
         if not package.is_exact:
@@ -60,10 +61,17 @@ def make_exact(draft: Draft, credentials: Credentials) -> None:
 
 
 def _digest(image: images.Image, credentials: Credentials) -> str:
-    """Of the image that the engine holds, which is the one that the host has been running."""
-    launch = credentials.launch
-    engine = [word for word in launch.args[: image.run] if word != "container"]
-    answer = _run(image.tool, [*engine, "image", "inspect", "--", image.name], "", credentials)
+    """As `run` picks: the image that the engine holds, or else the one that it pulls."""
+    engine = [word for word in credentials.launch.args[: image.run] if word != "container"]
+
+    def ask(verb: str) -> str:
+        return _run(image.tool, [*engine, "image", verb, "--", image.name], "", credentials)
+
+    try:
+        answer = ask("inspect")
+    except ValueError:
+        ask("pull")
+        answer = ask("inspect")
     [held] = msgspec.json.decode(answer, type=list[_Held])
     repository = re.sub(r":[^/]*$", "", image.name)
     # One that was built here has only its ID.

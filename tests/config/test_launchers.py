@@ -80,6 +80,7 @@ def policy(launch):
         ("npm exec a@1.0.0 --package=server", "server@1.2.3"),
         ("npm exec a@1.0.0 --port 80", "Put `--` before"),
         ("npm --tag next exec server", "`--tag`"),
+        ("npm exec server -p a@1.0.0", "`-p`"),
         ("npm exe server", "server@1.2.3"),
         ("pnx server", "server@1.2.3"),
         ("bunx --registry https://example.com/a.tgz a@1.0.0", "`--registry`"),

@@ -192,19 +192,22 @@ def test_an_image_gets_the_digest_that_the_engine_holds_or_the_command_that_prin
         world.folder / "bin/docker",
         f"""case $* in
           '-c own image inspect -- mcp/a:1') echo '{json.dumps([held])}';;
+          'image pull -- new') touch "$0.pulled";;
+          'image inspect -- new') test -e "$0.pulled" && echo '{json.dumps([held])}';;
           'image inspect -- built') echo '{json.dumps([{"Id": digest, "RepoDigests": []}])}';;
-          *inspect*) echo '[]'; exit 1;;
+          image*) echo '[]'; exit 1;;
           *) exec {shlex.join([launch["command"], *launch["args"]])};;
         esac""",
     )
     servers = {
-        "pulled": {"command": command, "args": ["-c", "own", "run", "-i", "mcp/a:1"]},
+        "held": {"command": command, "args": ["-c", "own", "run", "-i", "mcp/a:1"]},
+        "new": {"command": command, "args": ["container", "run", "new"]},
         "built": {"command": command, "args": ["run", "built"]},
         "absent": {"command": command, "args": ["run", "-e", "A", "mcp/b:1"]},
     }
     output, policy = init(world, servers, "--no-sandbox")
     images = {name: server["args"][-1] for name, server in policy["servers"].items()}
-    assert images == {"pulled": f"mcp/a@{digest}", "built": digest}
+    assert images == {"held": f"mcp/a@{digest}", "new": held["RepoDigests"][0], "built": digest}
     ask = "docker pull mcp/b:1 && docker image inspect --format '{{index .RepoDigests 0}}' mcp/b:1"
     assert ask in output
 

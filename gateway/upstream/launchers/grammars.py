@@ -5,7 +5,7 @@ nothing can be said about a command that has one.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,7 @@ _NPM_BOOLEAN = (
     "(yes|force|offline|prefer-offline|prefer-online|ignore-scripts|legacy-peer-deps|audit|fund"
     "|progress|update-notifier|strict-ssl|workspaces)"
 )
-_NPM = Grammar(
+_NPX = Grammar(
     "npm",
     _any_of(rf"""
         --{_NPM_BOOLEAN}(=true|=false)? --no-{_NPM_BOOLEAN} --no --no-install --no-color -[yfqsd]
@@ -39,6 +39,8 @@ _NPM = Grammar(
     """),
     ("-p", "--package"),
 )
+# To npm itself, `-p` is `--parseable`.
+_NPM = replace(_NPX, names_the_package=("--package",))
 # pnpm, Yarn and Bun agree on no other option that takes the next word.
 _LIKE_NPM = Grammar(
     "npm",
@@ -74,7 +76,7 @@ _PYPI = Grammar(
 )
 
 LAUNCHERS: dict[tuple[str, ...], Grammar] = {
-    ("npx",): _NPM,
+    ("npx",): _NPX,
     **{("npm", verb): _NPM for verb in ("exec", "exe", "x")},
     **{(program,): _LIKE_NPM for program in ("pnpx", "pnx", "bunx")},
     ("bun", "x"): _LIKE_NPM,

@@ -23,7 +23,10 @@ _COMMIT = {
     "pypi": rf"({_PYPI_NAME} *@ *)?git\+\w+://[^/#?\s]*/[^#?\s]+@[0-9a-f]{{40}}(#\S*)?",
 }
 # With a colon, npm takes even `./a@host.example:b` for a repository.
-_LOCAL = rf"(({_NPM_NAME}|{_PYPI_NAME}) *@ *)?(file:|(\.\.?|~)(?![^/\[])|/)[^:]*"
+_LOCAL = {
+    "npm": rf"({_NPM_NAME}@)?(file:|\.\.?$|(\.\.?|~)?/)[^:]*",
+    "pypi": rf"({_PYPI_NAME} *@ *)?(file:|\.\.?($|\[)|(\.\.?|~)?/)[^:]*",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +45,7 @@ class Package:
 
     @property
     def is_local(self) -> bool:
-        return bool(self._is(_LOCAL))
+        return bool(self._is(_LOCAL[self.registry]))
 
     @property
     def is_exact(self) -> bool:
