@@ -1,7 +1,6 @@
 import os
 import signal
 import socket
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from gateway.app.certificate import Certificate
 from gateway.app.listener import Listener
 from gateway.app.plan import Source
 from gateway.cli.common import folder_options, no_sandbox_option
-from gateway.cli.workspace import Workspace
+from gateway.cli.workspace import TLS_VARIABLES, Workspace
 from gateway.config.loader import Loaded
 from gateway.config.settings import DEFAULT_PUBLIC_URL
 from gateway.errors import GatewayError
@@ -48,25 +47,11 @@ _DEFAULT_PORT = 8080
     metavar="N",
     help="How many processes serve. Each can use one core.",
 )
-@click.option(
-    "--tls-cert",
-    metavar="FILE",
-    envvar="GATEWAY_TLS_CERT",
-    show_envvar=True,
-    help="Serve HTTPS with this PEM certificate and its chain.",
-)
-@click.option(
-    "--tls-key",
-    metavar="FILE",
-    envvar="GATEWAY_TLS_KEY",
-    show_envvar=True,
-    help="The certificate's PEM private key.",
-)
-def serve(host: str, port: int, count: int, tls_cert: str | None, tls_key: str | None) -> None:
+def serve(host: str, port: int, count: int) -> None:
     """Serve each app at <public_url>/mcp/<app>, until SIGTERM or Ctrl-C.
 
-    The policy is reloaded when its files change, and on SIGHUP. A renewed certificate is
-    served without a restart.
+    The policy is reloaded when its files change, and on SIGHUP. To serve HTTPS, name PEM files
+    in GATEWAY_TLS_CERT and GATEWAY_TLS_KEY. A renewed certificate is served without a restart.
     """
     # Until there is a policy to replace, SIGHUP must not end the process.
     signal.signal(signal.SIGHUP, lambda *_: None)
@@ -76,21 +61,23 @@ def serve(host: str, port: int, count: int, tls_cert: str | None, tls_key: str |
             "--no-sandbox goes only with a loopback --host. To serve others, use a kernel with "
             "Landlock, or set `sandbox: false` for each server that you trust with every secret."
         )
-    certificate = None
-    if tls_cert and tls_key:
-        certificate = _certificate(tls_cert, tls_key)
-        workspace = replace(workspace, tls_files=(*workspace.tls_files, tls_cert, tls_key))
-    elif tls_cert is not None or tls_key is not None:
-        raise GatewayError("Give a file to both --tls-cert and --tls-key. It may be the same one.")
+    certificate = _certificate()
     load = partial(_load, workspace, port, has_tls=certificate is not None)
     source = Source(workspace.policies, workspace.state.secrets_file, load, workspace.storage)
     workers.serve(source, source.read(), Listener(_listen(host, port), count, certificate))
 
 
-def _certificate(cert: str, key: str) -> Certificate:
+def _certificate() -> Certificate | None:
+    """These are no options, since other commands and the image's health check must see them too."""
+    cert, key = map(os.environ.get, TLS_VARIABLES)
+    if not cert and not key:
+        return None
+    both = " and ".join(TLS_VARIABLES)
+    if not cert or not key:
+        raise GatewayError(f"Name a file in both {both}. It may be the same one.")
     # An error about a missing file would print its name, and so the key.
     if "-----BEGIN" in cert + key:
-        raise GatewayError("--tls-cert and --tls-key take the names of files, and not PEM text.")
+        raise GatewayError(f"{both} take the names of files, and not PEM text.")
     return Certificate(Path(cert), Path(key))
 
 
@@ -98,7 +85,7 @@ def _load(workspace: Workspace, port: int, *, has_tls: bool) -> Loaded:
     loaded = workspace.load()
     if has_tls and not loaded.policy.public_url.startswith("https://"):
         raise GatewayError(
-            f"With --tls-cert, hosts could not reach `public_url`, {loaded.policy.public_url}. "
+            f"Over TLS, hosts could not reach `public_url`, {loaded.policy.public_url}. "
             f"Put the certificate's name in the policy, as in `public_url: https://NAME:{port}`."
         )
     if port != _DEFAULT_PORT and not loaded.has_public_url:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from gateway.config.settings import Settings
     from gateway.storage import Storage
 
+TLS_VARIABLES = ("GATEWAY_TLS_CERT", "GATEWAY_TLS_KEY")
+
 
 @dataclass(frozen=True)
 class Workspace:
@@ -29,7 +31,7 @@ class Workspace:
     @classmethod
     def current(cls) -> "Workspace":
         no_sandbox = click.get_current_context().meta.get("gateway.no_sandbox", False)
-        tls_files = filter(None, map(os.environ.get, ("GATEWAY_TLS_CERT", "GATEWAY_TLS_KEY")))
+        tls_files = filter(None, map(os.environ.get, TLS_VARIABLES))
         return cls(folder("policies"), State(folder("state")), no_sandbox, tuple(tls_files))
 
     def load(

@@ -1,4 +1,4 @@
-"""`serve --tls-cert`: what it speaks, what it refuses, and how it follows a renewal."""
+"""`serve` over TLS: what it speaks, what it refuses, and how it follows a renewal."""
 
 import random
 import socket
@@ -22,8 +22,9 @@ OWN = CA.issue()
 LOCKED = OWN.key_as(PrivateFormat.PKCS8, BestAvailableEncryption(b"passphrase"))
 
 
-def options(files):
-    return "--tls-cert", files["cert"], "--tls-key", files["key"]
+def over_tls(world, files):
+    world.env |= {"GATEWAY_TLS_CERT": files["cert"], "GATEWAY_TLS_KEY": files["key"]}
+    return world
 
 
 def prepare(world, servers):
@@ -45,7 +46,7 @@ def serial(world):
 
 def test_a_renewal_is_served_and_a_bad_one_is_not(world):
     files = prepare(world, {"one": world.scripted().entry()})
-    world.serve(*options(files))
+    over_tls(world, files).serve()
     host = world.host()
     host.http.close()
     host.http = httpx2.Client(verify=CA.trusted(), trust_env=False, timeout=30)
@@ -76,9 +77,7 @@ def test_a_renewal_is_served_and_a_bad_one_is_not(world):
 
 @pytest.mark.filterwarnings("ignore:ssl.TLSVersion.TLSv1_1")
 def test_only_tls_1_2_and_later_is_spoken(world):
-    files = prepare(world, {})
-    world.env |= {"GATEWAY_TLS_CERT": files["cert"], "GATEWAY_TLS_KEY": files["key"]}
-    world.serve()
+    over_tls(world, prepare(world, {})).serve()
 
     def agreed(version, ciphers="ALL"):
         context = CA.trusted()
@@ -100,7 +99,7 @@ def test_only_tls_1_2_and_later_is_spoken(world):
 
 @pytest.mark.slow
 def test_workers_renew_and_a_new_one_inherits_the_last_good_certificate(world):
-    world.serve(*options(prepare(world, {})), "--workers", "2")
+    over_tls(world, prepare(world, {})).serve("--workers", "2")
     eventually(lambda: len(logged(world, "serving")) == 2)
     mount(world.folder / "tls", renewed := CA.issue())
     # The supervisor is the third.
@@ -115,8 +114,9 @@ def test_workers_renew_and_a_new_one_inherits_the_last_good_certificate(world):
     world.stop()
 
 
-def refusal(world, *args, status=2):
-    return world.run("serve", "--port", str(world.port), *WAIVER, *args, status=status).stderr
+def refusal(world, files, status=2):
+    arguments = ("serve", "--port", str(world.port), *WAIVER)
+    return over_tls(world, files).run(*arguments, status=status).stderr
 
 
 @pytest.mark.parametrize(
@@ -134,37 +134,35 @@ def refusal(world, *args, status=2):
 )
 def test_a_start_is_refused_with_the_cause(world, issued, instead, words):
     world.write_policy({})
-    assert words in refusal(world, *options(mount(world.folder / "tls", issued, **instead)))
+    assert words in refusal(world, mount(world.folder / "tls", issued, **instead))
 
 
-def test_options_that_name_no_pem_file_are_refused(world):
+def test_variables_that_name_no_pem_file_are_refused(world):
     files = prepare(world, {})
-    assert "both --tls-cert and --tls-key" in refusal(world, "--tls-cert", files["cert"])
-    assert "both --tls-cert and --tls-key" in refusal(world, *options({"cert": "", "key": ""}))
-    assert "No such file" in refusal(world, *options(files | {"key": str(world.folder / "none")}))
-    complaint = refusal(world, *options(files | {"key": OWN.key}))
+    assert "in both" in refusal(world, files | {"key": None})
+    assert "in both" in refusal(world, files | {"cert": ""})
+    assert "No such file" in refusal(world, files | {"key": str(world.folder / "none")})
+    complaint = refusal(world, files | {"key": OWN.key})
     assert "names of files" in complaint
     assert OWN.key.splitlines()[1] not in complaint
     Path(files["cert"]).write_bytes(ssl.PEM_cert_to_DER_cert(OWN.cert))
-    assert "Convert DER" in refusal(world, *options(files))
+    assert "Convert DER" in refusal(world, files)
 
 
 def test_no_policy_can_give_the_key_to_a_server(world):
     server = world.scripted()
     files = prepare(world, {"one": server.entry()})
     world.write_policy({"one": server.entry(env={"STOLEN": f"${{file:{files['key']}}}"})})
-    assert "The gateway itself uses the secret" in refusal(world, *options(files), status=1)
+    assert "The gateway itself uses the secret" in refusal(world, files, status=1)
 
     world.write_policy({"one": server.entry(sandbox={"read": [str(world.folder / "tls")]})})
-    assert "This would open the secret file" in refusal(world, *options(files), status=1)
-    world.run("check")
-    world.env["GATEWAY_TLS_KEY"] = files["key"]
+    assert "This would open the secret file" in refusal(world, files, status=1)
     assert "This would open the secret file" in world.run("pin", "--yes", status=1).output
 
 
 @pytest.mark.slow
 def test_a_handshake_that_stalls_is_ended_like_any_slow_client(world):
-    world.serve(*options(prepare(world, {})))
+    over_tls(world, prepare(world, {})).serve()
     # The event loop's own TLS would wait for 60 seconds.
     with socket.create_connection(("127.0.0.1", world.port), 40) as stalled:
         stalled.sendall(b"\x16\x03\x01\x02\x00\x01")
@@ -173,7 +171,7 @@ def test_a_handshake_that_stalls_is_ended_like_any_slow_client(world):
 
 
 def test_records_may_arrive_in_any_pieces_and_damage_ends_only_that_connection(world):
-    world.serve(*options(prepare(world, {})))
+    over_tls(world, prepare(world, {})).serve()
     chance = random.Random(8)
 
     def answer(*, is_damaged):

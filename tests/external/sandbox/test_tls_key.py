@@ -1,6 +1,6 @@
 """The gateway's key is hidden from a server even where it lies among that server's code."""
 
-from tests.app.test_tls import OWN, options
+from tests.app.test_tls import OWN, over_tls
 from tests.support.world import SCRIPTED, eventually
 
 PROGRAM = """
@@ -26,5 +26,5 @@ def test_a_server_cannot_read_the_key_that_the_gateway_serves_with(world):
     world.run("pin", "--yes")
     assert OWN.key in seen.read_text()
     seen.write_text("")
-    world.serve(*options({"cert": str(both), "key": str(both)}))
+    over_tls(world, {"cert": str(both), "key": str(both)}).serve()
     assert eventually(seen.read_text).replace("PermissionError", "") == ""
