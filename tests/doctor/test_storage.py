@@ -5,6 +5,7 @@ import pytest
 
 from gateway.keys import new_ring
 from tests.doctor.reports import contents, examine
+from tests.store.later import add_migration
 
 
 def used(world):
@@ -13,15 +14,14 @@ def used(world):
 
 
 @pytest.mark.sqlite
-def test_sqlite_and_its_key_are_tried_and_left_as_they_are(world):
+def test_sqlite_and_its_key_are_tried_and_left_as_they_are(world, monkeypatch):
     used(world)
     before = contents(world.state)
     found = examine(world, status=0)
     assert found["database"].endswith("takes writes.") and "fit the audit trail" in found["key"]
     assert contents(world.state) == before
 
-    world.sql("UPDATE alembic_version SET version_num = '0004'")
-    before = contents(world.state)
+    add_migration(monkeypatch, world.folder / "later")
     assert examine(world, status=0)["database"].startswith("warning: The next start will migrate")
     assert contents(world.state) == before
 

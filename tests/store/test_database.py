@@ -18,11 +18,13 @@ from gateway.state import State
 from gateway.storage import Storage
 from gateway.store.database import Database, StoreError, Unstorable, metadata
 from gateway.store.turns import Turns
+from tests.store.later import add_migration
 
 T = sql.table(
     "t", sql.column("n", sql.BigInteger), sql.column("x", sql.Double), sql.column("s", sql.Text)
 )
 COUNT = sql.select(sql.func.count()).select_from(T)
+TOKEN = {"subject": "", "app": "", "issued": 0, "expires": 0, "revoked": False}
 FORKING = multiprocessing.get_context("fork")
 
 
@@ -43,6 +45,23 @@ def race(work, racers):
 def test_migrations_produce_exactly_the_declared_tables(either):
     with closing(either.storage().open()[0]) as database, database.snapshot() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_a_later_version_migrates_whole_or_not_at_all_and_this_one_then_refuses(
+    either, database, monkeypatch
+):
+    with database.transaction() as connection:
+        connection.execute(tokens.insert().values(id="kept", **TOKEN))
+    with monkeypatch.context() as patch, pytest.raises(StoreError):
+        add_migration(patch, either.folder / "broken", then="DELETE FROM nowhere")
+        Database(either.place)
+    Database(either.place).close()
+    with monkeypatch.context() as patch:
+        add_migration(patch, either.folder / "later")
+        Database(either.place).close()
+        assert either.sql("SELECT id, later FROM tokens") == [("kept", None)]
+    with pytest.raises(StoreError, match="Upgrade the gateway"):
+        Database(either.place)
 
 
 def test_a_commit_is_synced_to_disk(either):
@@ -111,9 +130,8 @@ def test_half_of_a_surrogate_pair_is_refused_as_such(database):
 
 def test_text_sorts_by_its_bytes_and_like_minds_case(database):
     names = ["a", "B", "_c", "a-b", "a.a", "ab", "é", "z"]
-    row = {"app": "", "issued": 0, "expires": 0, "revoked": False}
     with database.transaction() as connection:
-        connection.execute(tokens.insert(), [{"id": n, "subject": n, **row} for n in names])
+        connection.execute(tokens.insert(), [TOKEN | {"id": n, "subject": n} for n in names])
         ids = sql.select(tokens.c.id)
         assert list(connection.scalars(ids.order_by(tokens.c.subject))) == sorted(names)
         assert list(connection.scalars(ids.where(tokens.c.id.contains("B")))) == ["B"]
