@@ -18,7 +18,7 @@ from gateway import telemetry
 from gateway.audit import reading, receivers
 from gateway.audit.query import Query
 from gateway.audit.receivers import Receiver
-from gateway.audit.streaming import Lease
+from gateway.audit.streaming import Lease, stuck_at
 from gateway.policy.resolved import Stream
 from gateway.protocol import jsontext
 from gateway.store.database import Database, StoreError
@@ -95,17 +95,18 @@ class Courier:
                 is_held = await self._transact(partial(self.lease.advance, position=batch.next))
                 self._cursor = batch.next if is_held else None
             elif answer.status not in _ABOUT_THE_BODY or len(batch.lines) == 1:
-                await self._transact(partial(self.lease.complain, failure=answer.failure))
+                where = stuck_at(batch.records[0].id) if len(batch.lines) == 1 else ""
+                await self._transact(partial(self.lease.complain, failure=answer.failure + where))
                 return answer
             await asyncio.sleep(_BREATH_SECONDS)
         return None
 
     def _resize(self, batch: reading.Page, answer: Answer) -> None:
-        """Halving finds a size that a slow receiver takes, or the record that a filter stops."""
+        """Halving finds a size that a slow receiver takes, or the record that it fails on."""
         size = sum(map(len, batch.lines))
         if answer.failure is None:
             self._characters = min(self._characters + size // 4, reading.BATCH_CHARACTERS)
-        elif answer.status in (None, *_ABOUT_THE_BODY):
+        elif answer.status is None or answer.status in _ABOUT_THE_BODY or answer.status >= 500:
             self._characters = size // 2
 
     async def _hold(self) -> int | None:

@@ -68,6 +68,26 @@ def lags(connection: sql.Connection) -> list[Lag]:
     return found
 
 
+def stuck_at(id_: str) -> str:
+    """How a failure ends when this record was sent alone."""
+    return f", at record {id_}"
+
+
+def skip(connection: sql.Connection, name: str, id_: str) -> bool:
+    """Moves a stream past one record, if that is the one which its receiver has just failed on."""
+    row = connection.execute(streams.select().where(streams.c.name == name)).first()
+    if row is None or not (row.failure or "").endswith(stuck_at(id_)):
+        return False
+    waiting = (records.c.id == id_) & (records.c.position > row.delivered)
+    position = connection.scalar(sql.select(sql.func.min(records.c.position)).where(waiting))
+    # A holder that has not heard of an earlier skip may have named that record again.
+    if position is None:
+        return False
+    moved = streams.update().where(streams.c.name == name)
+    connection.execute(moved.values(delivered=position, failure=None))
+    return True
+
+
 @dataclass(frozen=True)
 class Lease:
     """One process's claim on one stream. Only the holder moves the cursor."""

@@ -80,7 +80,7 @@ async def test_only_a_confirmation_moves_the_stream_on(world, siem, attend, stat
 
 async def test_an_id_is_never_used_for_other_records(world, siem, attend):
     chain.write(world, call(1))
-    siem.answer = lambda body: 200 if b'"r2"' in body else 503
+    siem.answer = lambda body: 200 if b'"r2"' in body else 429
     with attend(Stream("siem", siem.url, key=b"key")):
         await until(lambda: len(siem.posts) >= 2)
         chain.write(world, call(2))
@@ -204,5 +204,5 @@ async def test_a_stdout_that_stalls_within_a_line_loses_none(world, attend, monk
             await until(drained)
             os.close(ours)
             chain.write(world, call(4))
-            await until(lambda: lags(world)["out"].failure == "stdout: Broken pipe")
+            await until(lambda: "stdout: Broken pipe" in str(lags(world)["out"].failure))
     assert {*chain.exported(world)[:3]} <= {*printed.decode().split("\n")}

@@ -3,10 +3,12 @@
 import json
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 import yaml
 
+from gateway.audit import streaming
 from tests.audit import chain
 from tests.audit.siem import HIDDEN, receiving
 from tests.audit.test_manual import blocks
@@ -64,6 +66,30 @@ def test_all_arrives_signed_through_an_outage_and_a_restart_and_verifies(world, 
     (received := world.folder / "received").write_text("\n".join(dict.fromkeys(siem.lines)))
     key = world.run("audit", "key").stdout
     chain.verdict(world, f"--export={received}", f"--key={key}", status=0)
+
+
+@pytest.mark.slow
+def test_the_operator_is_shown_the_record_that_a_receiver_fails_on_and_can_skip_it(world, siem):
+    def stuck():
+        with closing(world.storage().open()[0]) as database, database.snapshot() as connection:
+            return any(str(lag.failure).endswith("r3") for lag in streaming.lags(connection))
+
+    chain.write(world, *(chain.call(n) for n in range(1, 5)))
+    siem.answer = lambda body: 500 if b'"id":"r3"' in body else 200
+    start(world)
+    eventually(stuck, 45)
+    assert siem.numbers() == [1, 2] and "audit_stream_failing" in world.log()
+    assert state_of(world, status=1)["failure"] == "HTTP 500, at record r3"
+    for wrong in (("siem", "r4"), ("other", "r3")):
+        assert "is not stuck at" in world.run("audit", "skip", *wrong, status=1).output
+    world.run("audit", "skip", "siem", "r3")
+    world.run("audit", "skip", "siem", "r3", status=1)
+    siem.await_text("stream skipped", 30)
+    world.stop()
+    kept = chain.exported(world)
+    assert list(dict.fromkeys(siem.lines)) == kept[:2] + kept[3:]
+    (skipped,) = (json.loads(line)["detail"] for line in kept if "stream skipped" in line)
+    assert skipped["record"] == "r3" and skipped["by"].startswith("operator:")
 
 
 @pytest.mark.slow
