@@ -17,6 +17,9 @@ from gateway.text import visible
 _MOST_QUEUED = 1000
 _HEADERS = {"Content-Type": "application/json"}
 _PAUSES = (0.5, 2, 10, 30, 60)
+_LONGEST_RETRY_AFTER = 900
+# Slack takes one message a second, and does not promise to show those of a burst.
+_SLACK_SECONDS = 1
 # A version bump changes a hundred tools at once, and nobody reads a hundred messages.
 _DRIFTS_PER_MINUTE = 20
 _FAREWELL_SECONDS = 0.5
@@ -70,6 +73,7 @@ class _Outbox:
         self._http = http
         self._events: deque[Event] = deque()
         self._sending: asyncio.Task[None] | None = None
+        self._quiet_until = 0.0
 
     def put(self, event: Event) -> None:
         if len(self._events) >= _MOST_QUEUED:
@@ -97,15 +101,21 @@ class _Outbox:
     async def _send(self, event: Event) -> None:
         sink, target = self.sink, egress.Target(self._http, self.sink.url)
         body = jsontext.encode((_for_slack if sink.kind == "slack" else _for_webhook)(event))
-        for pause in (*_PAUSES, None):
+        spacing = _SLACK_SECONDS if sink.kind == "slack" else 0
+        for pause in (*_PAUSES, 0):
+            await asyncio.sleep(self._quiet_until - time.monotonic())
             answer = await webhooks.post(target, _HEADERS, body, sink.key, event.id)
             status = answer.status
             is_final = status is not None and status < 500 and status not in (408, 429)
-            if is_final or pause is None:
+            # What the receiver asks for holds for the next event too.
+            asked = 0 if is_final else max(pause, min(answer.retry_after, _LONGEST_RETRY_AFTER))
+            self._quiet_until = time.monotonic() + max(spacing, asked)
+            if is_final:
                 break
-            await asyncio.sleep(min(max(pause, answer.retry_after), _PAUSES[-1]))
         if answer.failure is not None:
-            telemetry.warning("notification_lost", sink=sink.kind, id=event.id, status=status)
+            telemetry.warning(
+                "notification_lost", sink=sink.kind, id=event.id, cause=answer.failure
+            )
 
 
 def _hand_out(event: Event, outboxes: Iterable[_Outbox]) -> bool:
@@ -124,7 +134,8 @@ def _for_slack(event: Event) -> JSONObject:
         link = f"<{html.escape(event.link, quote=False)}|Review it>"
         blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": link}})
     inert = dict.fromkeys(("mrkdwn", "unfurl_links", "unfurl_media"), False)
-    return {"text": summary, "blocks": blocks, **inert}
+    # Without `parse`, Slack makes links of the URLs in `text`.
+    return {"text": summary, "blocks": blocks, "parse": "none", **inert}
 
 
 def _for_webhook(event: Event) -> JSONObject:

@@ -3,15 +3,22 @@
 import asyncio
 import base64
 import hmac
+import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
 
 import aiohttp
 
 from gateway import egress
 
 ATTEMPT_SECONDS = 10
+# Slack gives its reason as the whole body, such as `channel_is_archived`. Other text is not kept.
+_REASON = re.compile(rb"[a-z]+(_[a-z]+)+")
+_LONGEST_REASON = 64
+_REASON_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -21,7 +28,7 @@ class Answer:
     # None when the receiver took it.
     failure: str | None
     # The seconds that the receiver asks to be left alone.
-    retry_after: int = 0
+    retry_after: float = 0
 
 
 async def post(
@@ -31,12 +38,32 @@ async def post(
     try:
         async with asyncio.timeout(ATTEMPT_SECONDS):
             with await target.send("POST", {**headers, **signature}, body) as response:
-                status, wanted = response.status, response.headers.get("Retry-After", "")[:5]
+                if 200 <= response.status < 300:
+                    return Answer(response.status, None)
+                failure = f"HTTP {response.status} {await _reason(response)}".rstrip()
+                wait = _seconds(response.headers.get("Retry-After", ""))
+                return Answer(response.status, failure, wait)
     # A host name that cannot be encoded is a ValueError.
     except (aiohttp.ClientError, OSError, ValueError) as error:
         return Answer(None, f"no answer: {type(error).__name__}")
-    failure = None if 200 <= status < 300 else f"HTTP {status}"
-    return Answer(status, failure, int(wanted) if wanted.isdecimal() else 0)
+
+
+async def _reason(response: egress.Response) -> str:
+    with suppress(aiohttp.ClientError, OSError, egress.TooLarge):
+        async with asyncio.timeout(_REASON_SECONDS):
+            if _REASON.fullmatch(body := await response.read(_LONGEST_REASON)):
+                return body.decode()
+    return ""
+
+
+def _seconds(retry_after: str) -> float:
+    """It is a number or a date (RFC 9110, section 10.2.3)."""
+    if retry_after.isdecimal():
+        return float(retry_after)
+    with suppress(ValueError, OverflowError):
+        if date := parsedate_tz(retry_after):
+            return max(0, mktime_tz(date) - time.time())
+    return 0
 
 
 def _signature(key: bytes, id_: str, body: bytes) -> dict[str, str]:

@@ -1,23 +1,28 @@
 """Tickets and drift are announced, without arguments, and no call waits for that."""
 
+import asyncio
 import base64
 import hmac
 import json
 import threading
 import time
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 
+from gateway import egress, notifier
+from gateway.policy.resolved import Sink
 from tests.approvals.desk import held
 from tests.support.hosts import reason
 from tests.support.world import eventually, tool
 
 KEY = bytes(range(32))
 SECRET = "whsec_" + base64.b64encode(KEY).decode()
-PLAIN_SECRET = "a secret in plain words"
+PLAIN_SECRET = "a long secret in plain words"
 HIDDEN = "T000-a-secret-part"
-SINKS = ("slack", "signed", "drift", "hanging", "gone")
+SINKS = ("slack", "signed", "drift", "hanging", "gone", "slack_drift", "busy")
 
 
 class Receiver(BaseHTTPRequestHandler):
@@ -31,8 +36,14 @@ class Receiver(BaseHTTPRequestHandler):
         server.posts[sink].append((self.headers, body))
         if sink == "hanging":
             server.release.wait()
+        elif sink == "gone":
+            self.send_response(404)
+            self.end_headers()
+            self.wfile.write(self.path.encode() if b"echo" in body else b"no_service")
         elif status is not None:
-            self.send_response(404 if sink == "gone" else status)
+            self.send_response(status)
+            if sink == "busy":
+                self.send_header("Retry-After", server.retry_after)
             self.end_headers()
 
 
@@ -55,8 +66,9 @@ def server(module_world, receiver):
     server = module_world.scripted(tools=[tool("write"), tool("erase")])
     notify = [
         {"slack": "${HANGING}"},
-        {"slack": "${GONE}"},
-        {"slack": "${SLACK}"},
+        {"webhook": "${GONE}", "secret": "${SECRET}"},
+        {"slack": "${SLACK}", "events": ["approval"]},
+        {"slack": "${SLACK_DRIFT}", "events": ["drift"]},
         {"webhook": "${SIGNED}", "secret": "${SECRET}"},
         {"webhook": "${DRIFT}", "secret": "${PLAIN}", "events": ["drift"]},
     ]
@@ -110,7 +122,7 @@ def test_a_name_stays_text_in_slack(module_world, server, receiver):
     id_ = held(module_world.host(subject="<!channel> <http://x.example|*ok*> &"))
     message = json.loads(posts(receiver, "slack", id_)[0][1])
     words, link = (block["text"] for block in message["blocks"])
-    assert (words["type"], message["mrkdwn"]) == ("plain_text", False)
+    assert (words["type"], message["mrkdwn"], message["parse"]) == ("plain_text", False, "none")
     assert words["text"] == message["text"]
     assert message["text"].startswith("&lt;!channel&gt; &lt;http://x.example|*ok*&gt; &amp; asks")
     assert link == {
@@ -136,13 +148,21 @@ def test_a_hanging_receiver_holds_up_neither_calls_nor_other_receivers(
     held(host, hang=1)
     eventually(lambda: receiver.posts["hanging"])
     id_ = held(host, hang=2)
-    posts(receiver, "slack", id_)
+    posts(receiver, "signed", id_)
     assert not any(id_.encode() in body for _, body in receiver.posts["hanging"])
 
 
-def test_a_refusal_is_final_and_is_logged_without_the_url(module_world, server, receiver):
-    id_ = held(module_world.host(), lost=True)
-    eventually(lambda: id_ in "".join(n for n in module_world.log().splitlines() if "_lost" in n))
+@pytest.mark.parametrize(
+    ("subject", "cause"), [("ana", "HTTP 404 no_service"), ("echo", "HTTP 404")]
+)
+def test_a_refusal_is_final_and_is_logged_without_the_url(
+    module_world, server, receiver, subject, cause
+):
+    id_ = held(module_world.host(subject=subject), lost=True)
+    (line,) = eventually(
+        lambda: [n for n in module_world.log().splitlines() if "_lost" in n and id_ in n]
+    )
+    assert json.loads(line)["cause"] == cause
     assert len(posts(receiver, "gone", id_)) == 1
     written = module_world.log() + json.dumps(module_world.audit())
     assert not any(secret in written for secret in (HIDDEN, SECRET, PLAIN_SECRET))
@@ -156,7 +176,62 @@ def test_drift_is_announced_without_the_definition(module_world, server, receive
     (post,) = posts(receiver, "drift", "erase")
     assert verified(post, PLAIN_SECRET.encode())["type"] == "drift"
     assert receiver.posts["drift"] == [post]
-    assert b"Poisoned" not in post[1] + posts(receiver, "slack", "differs")[0][1]
+    assert b"Poisoned" not in post[1] + posts(receiver, "slack_drift", "differs")[0][1]
+
+
+def waits_of(receiver, monkeypatch, kind, statuses, retry_after="", summary="A summary."):
+    """Announces two events, and gives the pause before each post. No pause is taken."""
+    waits, sleep = [], asyncio.sleep
+    receiver.statuses["busy"], receiver.retry_after = statuses, retry_after
+    url = f"http://127.0.0.1:{receiver.server_port}/busy"
+
+    def note(seconds):
+        waits.append(max(0, seconds))
+        return sleep(0)
+
+    async def announce():
+        async with egress.new_connector() as http:
+            sender = notifier.Notifier(http)
+            sender.adopt([Sink(kind, url, None, None, frozenset({"approval"}))])
+            for id_ in "ab":
+                sender.announce(notifier.Event("approval", id_, summary, {}))
+            await sender.close()
+
+    monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setattr(notifier, "_FAREWELL_SECONDS", 30)
+    monkeypatch.setattr(notifier, "time", SimpleNamespace(monotonic=lambda: 0))
+    monkeypatch.setattr(notifier, "asyncio", SimpleNamespace(**vars(asyncio) | {"sleep": note}))
+    asyncio.run(announce())
+    return waits
+
+
+@pytest.mark.parametrize(
+    ("kind", "statuses", "retry_after", "waits"),
+    [
+        ("slack", [], "", [0, 1]),
+        ("webhook", [], "", [0, 0]),
+        ("slack", [500], "", [0, 1, 1]),
+        ("webhook", [429], "soon", [0, 0.5, 0]),
+        ("webhook", [429], "Mon, 01 Jan 99999999999 00:00:00 GMT", [0, 0.5, 0]),
+        ("webhook", [429], "9" * 5000, [0, 900, 0]),
+        ("slack", [429] * 6, "120", [0, *[120] * 6]),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_posts_keep_the_receivers_pace(receiver, monkeypatch, kind, statuses, retry_after, waits):
+    assert waits_of(receiver, monkeypatch, kind, statuses, retry_after) == waits
+
+
+def test_retry_after_may_be_a_date(receiver, monkeypatch):
+    date = formatdate(time.time() + 600, usegmt=True)
+    assert 500 < waits_of(receiver, monkeypatch, "webhook", [503], date)[1] <= 600
+
+
+@pytest.mark.parametrize("character", ["&", "\u202e", "\U0001f600"])
+def test_a_long_name_fits_slacks_block(receiver, monkeypatch, character):
+    waits_of(receiver, monkeypatch, "slack", [], summary=character * 5000)
+    (block,) = json.loads(receiver.posts["busy"][-1][1])["blocks"]
+    assert 500 <= len(block["text"]["text"].encode("utf-16-le")) // 2 <= 3000
 
 
 @pytest.mark.slow
@@ -181,12 +256,15 @@ def test_what_waits_outlasts_a_change_of_the_entries_and_its_loss_is_logged(worl
     [
         ({"webhook": "${HOOK}"}, "with a `secret`"),
         ({"webhook": "${HOOK}", "secret": "${BROKEN}"}, "base64"),
+        ({"webhook": "${HOOK}", "secret": "${SHORT}"}, "24 random bytes"),
+        ({"webhook": "${HOOK}", "secret": "${UNSET_SECRET:-}"}, "24 random bytes"),
         ({"slack": "${BROKEN}"}, "Write a whole URL"),
         ({"slack": "${UNSET_HOOK}"}, "is not set"),
     ],
 )
 def test_a_wrong_entry_names_its_cure_and_no_secret(world, receiver, entry, cure):
     world.env |= {"HOOK": f"http://127.0.0.1:{receiver.server_port}", "BROKEN": f"whsec_!{HIDDEN}"}
+    world.env["SHORT"] = HIDDEN
     servers = {"one": world.scripted().entry()}
     world.write_policy(servers)
     world.run("pin", "--yes")

@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 
 from gateway.config.document import Document
 from gateway.config.settings import NotifySettings
@@ -10,6 +9,9 @@ from gateway.policy.resolved import Sink
 from gateway.syntax import references
 from gateway.syntax.problems import Report
 from gateway.urls import split_url
+
+# As Standard Webhooks has it. One signed post lets its reader test guesses at the key.
+_SHORTEST_KEY = 24
 
 
 def check(document: Document) -> None:
@@ -29,7 +31,7 @@ def resolve(
             url = references.expand(entry.slack or entry.webhook or "", variables)
             split_url(url)
             secret = entry.secret and references.expand(entry.secret, variables)
-            key = signing_key(secret) if secret else None
+            key = None if secret is None else signing_key(secret)
         except (references.BadReference, ValueError) as error:
             report.add(("notify", index), str(error))
         else:
@@ -39,10 +41,16 @@ def resolve(
 
 def signing_key(secret: str) -> bytes:
     """Standard Webhooks writes a key as `whsec_` and base64. Any other text is the key itself."""
-    if not secret.startswith("whsec_"):
-        return secret.encode()
-    text = secret.removeprefix("whsec_").rstrip("=")
-    with suppress(ValueError):
-        if key := base64.b64decode(text + "=" * (-len(text) % 4), validate=True):
-            return key
-    raise ValueError("After `whsec_`, a secret has its key in base64.")
+    key = secret.encode()
+    if secret.startswith("whsec_"):
+        text = secret.removeprefix("whsec_").rstrip("=")
+        try:
+            key = base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
+        except ValueError:
+            raise ValueError("After `whsec_`, a secret has its key in base64.") from None
+    if len(key) < _SHORTEST_KEY:
+        raise ValueError(
+            f"`secret` could be guessed. Give it a key of at least {_SHORTEST_KEY} random bytes: "
+            "`whsec_`, and what `openssl rand -base64 32` prints."
+        )
+    return key

@@ -28,8 +28,8 @@ def hook():
 @pytest.fixture(scope="module")
 def server(module_world, hook):
     server = module_world.scripted(transport="http")
-    module_world.env["HOOK"] = hook.url
-    notify = [{"webhook": "${HOOK}", "secret": "${HOOK}"}]
+    module_world.env |= {"HOOK": hook.url, "HOOK_SECRET": "a long secret in plain words"}
+    notify = [{"webhook": "${HOOK}", "secret": "${HOOK_SECRET}"}]
     rival = module_world.scripted("rival", "http")
     servers = {"one": server.entry(labels=["private"]), "rival": rival.entry()}
     apps = {"main": {"tools": {"one": ["*"]}}, "rival": {"tools": {"rival": ["*"]}}}
