@@ -39,6 +39,8 @@ _FLOW_SECONDS = 600
 _TRUSTED_SECONDS = 60
 # With more, the cookie that holds it would pass the 4,096 bytes that browsers keep.
 _LONGEST_URL = 2700
+# Of all unfinished sign-ins together. Many proxies refuse a request with over 8 KiB of cookies.
+_MOST_FLOW_BYTES = 7000
 # Not all of /oauth, where many hosts have their own callback, on another port.
 _SIGNED_IN_PATHS = ("/oauth/authorize", "/oauth/consent", "/oauth/connections", "/console")
 _START_AGAIN = "Start again from your MCP host."
@@ -67,15 +69,15 @@ class Browsers:
 
     @property
     def routes(self) -> list[Route]:
-        return [
-            page_route(sign_in.CALLBACK_PATH, self._callback),
-            page_route(LINK_PATH, self._link),
-        ]
+        link = page_route(LINK_PATH, self._link)
+        # Starlette adds HEAD, with which a link checker would spend the link.
+        link.methods = {"GET"}
+        return [page_route(sign_in.CALLBACK_PATH, self._callback), link]
 
     async def person(self, request: Request) -> Person | None:
         """For a page under `_SIGNED_IN_PATHS`. A bearer token never counts. Raises Unreachable."""
-        cookie = request.cookies.get(self._prefix + "session")
-        if cookie is None:
+        cookie = pages.cookies_of(request).get(self._prefix + "session")
+        if not cookie:
             return None
         known = await self._with_logins(lambda logins: logins.by_secret("cookie", cookie))
         login = await self.people.recheck(known.id, _TRUSTED_SECONDS) if known else None
@@ -105,7 +107,19 @@ class Browsers:
             response = pages.redirect(await self.people.sign_in_url(state, nonce, verifier))
         # One cookie for each attempt, since a host may open a tab for each of its apps at once.
         self.remember(response, f"flow-{state[:8]}", [state, nonce, verifier, here])
+        self._forget_oldest_flows(request, response)
         return response
+
+    def _forget_oldest_flows(self, request: Request, response: Response) -> None:
+        """Or any page could begin sign-ins until this browser's requests are too large to pass."""
+        size = len(response.headers["set-cookie"])
+        # Browsers send the oldest first.
+        for full_name, value in reversed(pages.cookies_of(request).items()):
+            name = full_name.removeprefix(self._prefix)
+            if name.startswith("flow-") and self._unseal(value, "cookie", name):
+                size += len(f"{full_name}={value}; ")
+                if size > _MOST_FLOW_BYTES:
+                    self.forget(response, name)
 
     def note_refusal(
         self, event: str, cause: str, caller: Caller | None = None, app: str | None = None
@@ -129,7 +143,7 @@ class Browsers:
         self._set_cookie(response, name, self._seal(value, seconds, "cookie", name), seconds)
 
     def recall(self, request: Request, name: str) -> Any:
-        return self._unseal(request.cookies.get(self._prefix + name, ""), "cookie", name)
+        return self._unseal(pages.cookies_of(request).get(self._prefix + name, ""), "cookie", name)
 
     def recall_flow(self, request: Request, name: str) -> Any:
         """What was remembered after a `state`, if the provider's answer brings that very state."""

@@ -1,4 +1,4 @@
-"""Pages for people, and the bodies that browsers and clients send."""
+"""Pages for people, and the cookies and bodies that browsers and clients send."""
 
 import base64
 import hashlib
@@ -75,6 +75,19 @@ render = _SIGN_IN.render
 
 def redirect(url: str) -> Response:
     return RedirectResponse(url, 303, _SIGN_IN.headers)
+
+
+def cookies_of(request: Request) -> dict[str, str]:
+    """Names count byte for byte, and one that comes with two values has none.
+
+    Starlette's parser strips U+00A0 from a name and keeps the last value. A browser lets a sibling
+    domain set such a name, which would then pass for a `__Host-` cookie and replace the real one.
+    """
+    cookies: dict[str, str] = {}
+    for pair in ";".join(request.headers.getlist("cookie")).split(";"):
+        name, _, value = pair.strip(" \t").partition("=")
+        cookies[name] = value if cookies.get(name, value) == value else ""
+    return cookies
 
 
 async def body_of(request: Request) -> bytes:

@@ -73,6 +73,7 @@ def test_a_link_from_the_command_line_signs_in_once(alone):
     asked = browser.open(client.link())
     assert asked.status_code == 401 and "gateway login" in asked.text
     link = alone.run("login", "--subject", "ana", "--group", "sre").stdout.strip()
+    assert http().head(link).status_code == 405
     assert "Connect to main?" in browser.open(link).text
     assert Browser(alone.url).open(link).status_code == 400
     tokens = granted(client.refresh(client.sign_in(browser)))
