@@ -33,6 +33,10 @@ from gateway.protocol.jsontext import JSONObject
 T = TypeVar("T")
 
 _NO_STORE = {"Cache-Control": "no-store"}
+_HEADERS_OF = {
+    401: {"WWW-Authenticate": 'Basic realm="clients", error="invalid_client"'},
+    503: {"Retry-After": "60"},
+}
 
 
 class Authority:
@@ -136,7 +140,7 @@ class Authority:
         respond: Callable[[flows.Request], Awaitable[Response]],
         without_grant: Response,
     ) -> Response:
-        form = await pages.form_of(request)
+        form = flows.given(await pages.form_of(request))
         asked = flows.Request(self.policy.public_url, form, request.headers.get("authorization"))
         names = [name for name, _ in form.multi_items() if name != "resource"]
         client = _claimed_client(form, asked)
@@ -172,5 +176,5 @@ def _claimed_client(form: QueryParams, asked: flows.Request) -> str:
 
 
 def _error(status: int, error: str, description: str) -> Response:
-    headers = {**_NO_STORE, **({"Retry-After": "60"} if status == 503 else {})}
+    headers = {**_NO_STORE, **_HEADERS_OF.get(status, {})}
     return JSONResponse({"error": error, "error_description": description}, status, headers)

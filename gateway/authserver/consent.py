@@ -33,7 +33,7 @@ class Consent:
 
     async def ask(self, request: Request) -> Response:
         person = await self._browsers.person(request)
-        page = await self._step(request.query_params, person, None)
+        page = await self._step(flows.given(request.query_params), person, None)
         return page or await self._browsers.send_to_sign_in(request)
 
     async def answer(self, request: Request) -> Response:
@@ -93,6 +93,8 @@ class Consent:
             if is_allowed is None:
                 return self._page(asked, person, request.client, app, destination or "")
             user, cause = (person.login, None) if is_allowed else (None, "The person declined.")
+            if not is_allowed and not _may_redirect(destination, request.client, person):
+                return pages.render("Nothing was connected", "You can close this page.")
             return server.create_authorization_response(request, user, grant)
 
         response = await self._authority.run(step)
@@ -131,7 +133,7 @@ class Consent:
 
 
 def _may_redirect(uri: str | None, client: Client | None, person: Person | None) -> bool:
-    """Anyone can register any site. Sending a browser there unasked is an open redirect.
+    """Anyone can register any site. Sending a browser there without consent is an open redirect.
 
     A host on loopback is told, but only once the person has signed in (RFC 9700, section 4.11.2).
     """

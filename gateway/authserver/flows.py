@@ -18,16 +18,21 @@ from gateway.authserver.issuance import Issuance, app_named
 from gateway.identity import claims as read
 from gateway.identity.claims import InvalidToken
 from gateway.identity.logins import Login
+from gateway.oauth.provider import ASSERTION_TYPE
 from gateway.oauth.signatures import UnverifiedJwt
 
 TOKEN_PATH = "/oauth/token"
 _LONGEST_ASSERTION_SECONDS = 3600
 
 
+def given(params: QueryParams) -> QueryParams:
+    """OAuth 2.1, section 3.1: a parameter without a value counts as left out."""
+    return QueryParams([item for item in params.multi_items() if item[1]])
+
+
 class _Payload(rfc6749.OAuth2Payload):
     def __init__(self, params: QueryParams) -> None:
-        # OAuth 2.1, section 3.1: a parameter without a value counts as left out.
-        self._params = QueryParams([item for item in params.multi_items() if item[1]])
+        self._params = params
 
     @property
     def data(self) -> Mapping[str, Any]:
@@ -73,7 +78,11 @@ class _CodeGrant(rfc6749.AuthorizationCodeGrant[Client, Login, Any]):
 
     def query_authorization_code(self, code: str, client: Client) -> Grant | None:
         verifier = self.request.form.get("code_verifier", "")
-        return self.server.issuance.redeemable(code, client.id, verifier)
+        grant = self.server.issuance.redeemable(code, client.id, verifier)
+        # OAuth 2.1, section 10.2: PKCE does its work, so only a client of 2.0 repeats it.
+        if grant is not None and "redirect_uri" not in self.request.form:
+            grant.redirect_uri = None
+        return grant
 
     def create_token_response(self) -> rfc6749.JsonResponse:
         request = self.request
@@ -171,6 +180,7 @@ class Server(rfc6749.AuthorizationServer[Client, Login, Response]):
             expires = float("inf")
         if not (
             client is not None
+            and request.form.get("client_assertion_type") == ASSERTION_TYPE
             and any(map(assertion.is_signed_by, client.keys))
             and claims.get("iss") == request.form.get("client_id", client.id) == client.id
             and read.strings(claims.get("aud")) in audiences
@@ -179,8 +189,8 @@ class Server(rfc6749.AuthorizationServer[Client, Login, Response]):
             and grants.spend(self.issuance.ledger.connection, "jti", f"{client.id} {jti}", expires)
         ):
             raise InvalidClientError(
-                "The client's JWT needs its signature, this issuer as its audience, a new jti, "
-                "and an expiry within the hour.",
+                "The client's JWT needs its client_assertion_type, its signature, this issuer as "
+                "its audience, a new jti, and an expiry within the hour.",
                 status_code=401,
             )
         return client

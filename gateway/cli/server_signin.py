@@ -5,11 +5,12 @@ import os
 import secrets
 import socket
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 from aiohttp import web
+from starlette.datastructures import QueryParams
 
 from gateway.cli.common import say
 from gateway.policy.callers import Caller
@@ -24,10 +25,10 @@ _Offer = Callable[[str], bool]
 
 async def sign_in(grant: PerUser, caller: Caller, redirect_uri: str | None) -> None:
     state, verifier = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
-    answer: asyncio.Future[Mapping[str, str]] = asyncio.get_running_loop().create_future()
+    answer: asyncio.Future[QueryParams] = asyncio.get_running_loop().create_future()
 
     def offer(url: str) -> bool:
-        query = dict(parse_qsl(url.strip().partition("#")[0].partition("?")[2]))
+        query = QueryParams(url.strip().partition("#")[0].partition("?")[2])
         if is_ours := secrets.compare_digest(query.get("state", "").encode(), state.encode()):
             with suppress(asyncio.InvalidStateError):
                 answer.set_result(query)

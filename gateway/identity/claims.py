@@ -85,6 +85,11 @@ def expiry(claims: JSONObject, holder: Caller | None) -> float:
     return expires
 
 
+def is_bound(claims: JSONObject) -> bool:
+    """To a key (RFC 9449, section 6) or a certificate (RFC 8705, section 3) of its holder's."""
+    return claims.get("cnf") is not None or str(claims.get("token_type")).lower() == "dpop"
+
+
 def is_access_token(header: JSONObject, claims: JSONObject, login_client: str | None) -> bool:
     """An ID token proves a sign-in to one client, which could replay it anywhere."""
     stated = (header.get("typ"), *map(claims.get, ("typ", "token_use", "token_type")))

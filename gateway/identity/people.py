@@ -7,6 +7,7 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
+from starlette.datastructures import QueryParams
 
 from gateway.audit.recorder import Recorder
 from gateway.audit.records import Record
@@ -65,7 +66,7 @@ class People:
             verifier, {**self._settings.parameters, **own}
         )
 
-    async def finish_sign_in(self, response: Mapping[str, str], nonce: str, verifier: str) -> str:
+    async def finish_sign_in(self, response: QueryParams, nonce: str, verifier: str) -> str:
         """Returns the browser's cookie."""
         provider = self._outside.provider
         form = {"code": await provider.code_in(response), "code_verifier": verifier}
@@ -175,7 +176,11 @@ class People:
         issuer, claims = self._outside.issuer, id_claims
         proof = ["email_verified"] if issuer.subject_claim == "email" else []
         if not claims.keys() >= {issuer.subject_claim, issuer.groups_claim, *proof}:
-            claims = await self._userinfo(login, is_needed=not claims) | claims
+            told = await self._userinfo(login, is_needed=not claims)
+            # It vouches for the address beside it, which need not be the ID token's.
+            if "email" in claims and claims["email"] != told.get("email"):
+                told.pop("email_verified", None)
+            claims = told | claims
         if claims.get("sub") != login.provider_subject:
             raise InvalidToken("The provider now names another person.")
         subject = login.subject

@@ -125,6 +125,13 @@ class Verifier:
         caller, login = read.caller(claims, issuer), self._policy.auth.login
         if not read.is_access_token(header, claims, login.client_id if login else None):
             raise InvalidToken("This is not an access token.", caller)
+        # Its issuer counts on a stolen copy being useless.
+        if read.is_bound(claims):
+            raise InvalidToken(
+                "The token is bound to a key or certificate, which the gateway cannot check. Have "
+                "the provider issue plain bearer tokens for this app, without DPoP or mutual TLS.",
+                caller,
+            )
         # As several callers, a person could complete a forbidden set and approve their own call.
         is_by_sub = caller.kind == "user" and issuer.subject_claim == "sub"
         if is_by_sub and self._outside[issuer.url].is_pairwise:

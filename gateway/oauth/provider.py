@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from joserfc import jwt
+from starlette.datastructures import QueryParams
 from yarl import URL
 
 from gateway import egress
@@ -23,7 +24,7 @@ from gateway.urls import secure_url
 REFUSALS = (400, 401, 403)
 _METADATA_SECONDS = 300
 _SECRET_FIELDS = re.compile(r"code|code_verifier|(.*_)?(token|secret|assertion)")
-_ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
+ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 
 
 class Denied(Exception):
@@ -96,10 +97,11 @@ class Provider:
         url = URL(await self.endpoint("authorization_endpoint"))
         return str(url.update_query({**parameters, "response_type": "code", **pkce}))
 
-    async def code_in(self, response: Mapping[str, str]) -> str:
+    async def code_in(self, response: QueryParams) -> str:
         """RFC 9207: neither a code nor an error counts before it is known whose it is."""
         promised = (await self.metadata()).get("authorization_response_iss_parameter_supported")
-        if response.get("iss", None if promised is True else self.issuer) != self.issuer:
+        named = set(response.getlist("iss"))
+        if (named or promised is True) and named != {self.issuer}:
             raise Denied("invalid_issuer", "The answer does not come from the provider asked.")
         if "error" in response or "code" not in response:
             raise Denied(response.get("error", "no_code"), response.get("error_description"))
@@ -155,7 +157,7 @@ class Provider:
         claims = {"iss": client_id, "sub": client_id, "aud": self.issuer, "iat": now}
         claims |= {"exp": now + 60, "jti": secrets.token_hex(16)}
         assertion = jwt.encode({"alg": signer.algorithm}, claims, signer.key, [signer.algorithm])
-        return {"client_assertion_type": _ASSERTION_TYPE, "client_assertion": assertion}
+        return {"client_assertion_type": ASSERTION_TYPE, "client_assertion": assertion}
 
 
 def challenge_of(verifier: str) -> str:

@@ -22,6 +22,9 @@ _REGISTRY.max_header_length = LONGEST_TOKEN
 _BY_CURVE = {"P-256": "ES256", "P-384": "ES384", "P-521": "ES512", "Ed25519": "Ed25519"}
 # RFC 9864 renames the algorithm and weakens nothing. Issuers still send the old name.
 warnings.filterwarnings("ignore", "EdDSA is deprecated", SecurityWarning)
+# RFC 7518, section 3.3. The library only warns of a shorter key, and here it is refused.
+_FEWEST_RSA_BITS = 2048
+warnings.filterwarnings("ignore", "Key size should be", SecurityWarning)
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,18 +54,24 @@ class UnverifiedJwt:
 def public_keys(key_set: Any) -> Iterator[jwk.Key]:
     entries = key_set.get("keys") if isinstance(key_set, dict) else None
     for entry in entries if isinstance(entries, list) else []:
-        # A symmetric key in a public document would let every reader sign.
-        if isinstance(entry, dict) and entry.get("kty") != "oct" and entry.get("use") != "enc":
+        if isinstance(entry, dict) and entry.get("use") != "enc":
             with suppress(JoseError, ValueError, KeyError, TypeError):
-                yield jwk.import_key(entry)
+                # A symmetric or private key in a public document would let every reader sign.
+                if not (key := jwk.import_key(entry)).is_private and _is_strong(key):
+                    yield key
 
 
 def from_pem(pem: str) -> jwk.Key:
     """Raises ValueError, whose message holds nothing of the key."""
     for kind in (jwk.RSAKey, jwk.ECKey, jwk.OKPKey):
         with suppress(JoseError, ValueError, TypeError):
-            return kind.import_key(pem)
-    raise ValueError("It is not an unencrypted RSA, EC or Ed25519 key in PEM.")
+            if _is_strong(key := kind.import_key(pem)):
+                return key
+    raise ValueError("It is not an unencrypted RSA (2,048 bits or more), EC or Ed25519 key in PEM.")
+
+
+def _is_strong(key: jwk.Key) -> bool:
+    return not isinstance(key, jwk.RSAKey) or key.public_key.key_size >= _FEWEST_RSA_BITS
 
 
 @dataclass(frozen=True, repr=False)

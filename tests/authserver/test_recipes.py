@@ -131,6 +131,21 @@ def test_the_recipe_works_with_only_its_origin_changed(world, name):
 
 
 @pytest.mark.slow
+def test_userinfo_verifies_only_the_address_that_it_names(world):
+    with closing(Google()) as provider:
+        provider.id_claims = lambda user: {"email": "ana@example.com"}
+        provider.people |= {"ana": ["staff"], "bo": ["staff"]}
+        world.env |= {"LOGIN_SECRET": SECRET, "no_proxy": "*"}
+        login = {"issuer": "corp", "allow": ["authenticated"], "scopes": ["openid", "email"]}
+        login |= {"client_id": CLIENT, "client_secret": "${LOGIN_SECRET}"}
+        issuers = {"corp": {"url": provider.url, "subject_claim": "email"}}
+        world.start({}, {}, auth={"issuers": issuers, "login": login})
+        page = f"{world.url}/console/me"
+        assert "not verified" in Browser(world.url, provider, "bo").open(page).text
+        assert "ana@example.com" in Browser(world.url, provider, "ana").open(page).text
+
+
+@pytest.mark.slow
 def test_a_sub_that_differs_for_each_client_names_no_person(world):
     with closing(Entra()) as provider:
         world.env["no_proxy"] = "*"

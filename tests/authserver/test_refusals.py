@@ -139,6 +139,10 @@ TABLE = {
     "callback in another browser": (lambda a: a.come_back(a.company.person()), (400, None)),
     "callback with another state": (lambda a: a.come_back(state="x" * 43), (400, None)),
     "callback from another issuer": (lambda a: a.come_back(iss=FAR), (403, "invalid_issuer")),
+    "callback from two issuers": (
+        lambda a: a.come_back(iss=[FAR, a.provider.url]),
+        (403, "invalid_issuer"),
+    ),
     "callback with another code": (lambda a: a.come_back(code="made-up"), (403, "invalid_grant")),
     "sign-in with another nonce": (lambda a: a.with_id_token(nonce="x"), (403, None)),
     "sign-in for another client": (lambda a: a.with_id_token(aud="x"), (403, None)),
@@ -153,6 +157,10 @@ TABLE = {
         (403, None),
     ),
     "consent without a decision": (lambda a: a.consent(decision=None), (303, "access_denied")),
+    "declining as an open redirect": (
+        lambda a: a.browser.decide(a.ask(Client.registered(a.company.url, FAR)), "deny"),
+        (200, None),
+    ),
     "replayed code": (Attempt.redeem_twice, GRANT),
     "expired code": (Attempt.redeem_late, GRANT),
     "another client's code": (
@@ -179,6 +187,12 @@ TABLE = {
         (400, "unauthorized_client"),
     ),
     "assertion by another key": (lambda a: a.assert_(Key(None)), UNKNOWN),
+    "assertion of another type": (
+        lambda a: a.company.client("signer", key=a.company.key).for_itself(
+            client_assertion_type="urn:ietf:params:oauth:client-assertion-type:saml2-bearer"
+        ),
+        UNKNOWN,
+    ),
     "replayed assertion": (lambda a: a.assert_(times=2), UNKNOWN),
     "assertion for another audience": (lambda a: a.assert_(aud=FAR), UNKNOWN),
     "service's assertion for the token endpoint": (
@@ -265,6 +279,35 @@ def test_it_is_refused(company, name):
     heard = company.server.requests()
     assert refusal(attempt(Attempt(company))) == expected
     assert company.server.requests() == heard
+
+
+@pytest.mark.parametrize(
+    ("way", "bound"),
+    [
+        (Attempt.call_signed, {"cnf": {"jkt": "a key"}}),
+        (Attempt.call_signed, {"cnf": {"x5t#S256": "a certificate"}}),
+        (Attempt.call_opaque, {"cnf": {"x5t#S256": "a certificate"}, "token_type": "Bearer"}),
+        (Attempt.call_opaque, {"token_type": "DPoP"}),
+    ],
+)
+def test_a_token_that_is_bound_to_its_holder_is_no_bearer_token(company, way, bound):
+    assert way(Attempt(company), cnf=None).status_code == 200
+    response = way(Attempt(company), **bound)
+    assert refusal(response) == TOKEN
+    assert "bound to a key or certificate" in response.headers["www-authenticate"]
+
+
+def test_a_client_whose_document_has_gone_bad_gets_a_challenge(company):
+    client = company.described()
+    tokens = client.sign_in(company.person())
+    # A grant of a client whose document is not in the cache, as after a restart.
+    spoilt = company.described(client_secret="x")
+    company.world.sql(
+        f"""UPDATE oauth_grants SET "grant" = replace("grant", '{client.id}', '{spoilt.id}')"""
+    )
+    response = spoilt.refresh(tokens)
+    assert refusal(response) == UNKNOWN
+    assert response.headers["www-authenticate"].startswith("Basic ")
 
 
 def test_no_odd_parameter_is_a_failure_of_ours(company):

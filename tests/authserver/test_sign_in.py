@@ -3,6 +3,7 @@
 import html
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote, quote_plus
 
 import pytest
 
@@ -95,6 +96,24 @@ def test_errors_name_the_issuer_and_keep_the_state(company):
         answer = answer_in(response)
         assert (answer["iss"], answer["state"], "code" in answer) == (company.url, "a b&c", False)
     assert "resource parameter" in answer["error_description"]
+
+
+def test_a_client_of_oauth_2_1_need_not_repeat_its_redirect_uri(company):
+    client = company.client()
+    tokens = granted(client.redeem(client.code(company.person()), redirect_uri=None))
+    assert company.status(tokens) == 200
+
+
+def test_a_parameter_without_a_value_counts_as_left_out(company):
+    client = company.described()
+    code = client.code(company.person(), client_id=[client.id, ""], resource=["", client.resource])
+    granted(client.redeem(code, client_id=[client.id, ""]))
+
+
+@pytest.mark.parametrize("encode", [quote_plus, quote, str])
+def test_a_secret_in_http_basic_may_be_form_encoded(company, encode):
+    form = {"grant_type": "client_credentials", "resource": f"{company.url}/mcp/ops"}
+    granted(http().post(f"{company.url}/oauth/token", data=form, auth=("bot", encode(BOT_SECRET))))
 
 
 def test_a_refresh_token_used_twice_ends_its_grant_and_no_other(company):

@@ -1,10 +1,14 @@
 """An outside issuer's keys are found, follow its rotations, and outlast its outages."""
 
 import json
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
+from joserfc import jwk
 
+from gateway.oauth.signatures import from_pem
 from tests.identity.provider import ABSENT, Key, compact, hs256, knock, part
 from tests.support.world import eventually
 
@@ -21,6 +25,9 @@ KEYS = [Key(alg, alg) for alg in ("RS256", "ES256", "EdDSA")]
 ROTATIONS = {"/new-id": ("first", "second"), "/same-id": ("first", "first"), "/no-id": (None, None)}
 OUTAGES = {"/down": None, "/garbled": b"<html>", "/emptied": {"keys": []}, "/odd": {"keys": 7}}
 SECRET = b"a symmetric key that everyone can read"
+with warnings.catch_warnings(action="ignore"):
+    SHORT = Key("short", "RS256", rsa.generate_private_key(65537, 1024))
+LEAKED = Key("leaked")
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +43,9 @@ def issuers(module_world, provider):
     unusable = [7, {}, {"kty": []}, {"kty": "EC", "crv": {}}, {"kty": "RSA", "n": "", "e": 1}]
     for_secrecy = {**KEYS[1].entry, "use": "enc"}
     symmetric = {"kty": "oct", "k": part(SECRET)}
-    issuers["/mixed"].publish(*unusable, for_secrecy, symmetric, issuers["/mixed"].key.entry)
+    private = {**jwk.ECKey.import_key(LEAKED.private).as_dict(private=True), "kid": "leaked"}
+    unusable += [for_secrecy, symmetric, private, SHORT.entry]
+    issuers["/mixed"].publish(*unusable, issuers["/mixed"].key.entry)
     more = {
         "/custom": {"metadata_url": provider.url + PLACES["/custom"]},
         "/claims": {"subject_claim": "email", "groups_claim": "roles"},
@@ -132,9 +141,16 @@ def test_metadata_that_names_another_issuer_is_not_trusted(module_world, status)
 
 def test_only_public_signing_keys_of_a_key_set_count(module_world, issuers, status):
     assert status("/mixed") == 200
-    assert status("/mixed", KEYS[1]) == 401
+    assert [status("/mixed", key) for key in (KEYS[1], SHORT, LEAKED)] == [401, 401, 401]
     forged = compact({"alg": "HS256"}, issuers["/mixed"].claims("api://main"), hs256(SECRET))
     assert knock(module_world, forged).status_code == 401
+
+
+@pytest.mark.filterwarnings("ignore:Key size")
+def test_a_short_rsa_key_in_the_policy_is_refused():
+    assert from_pem(KEYS[0].public.as_pem().decode())
+    with pytest.raises(ValueError, match="2,048 bits"):
+        from_pem(SHORT.public.as_pem().decode())
 
 
 def test_an_issuer_that_was_down_at_the_start_refuses_until_it_is_back(issuers, status):

@@ -1,7 +1,8 @@
 """The gateway as a client in the code flow: who it is there, and each request that it makes."""
 
-from collections.abc import Mapping
 from contextlib import suppress
+
+from starlette.datastructures import QueryParams
 
 from gateway.identity.claims import strings
 from gateway.oauth.fetching import Unreachable
@@ -25,7 +26,7 @@ class CodeFlow:
         self._grant = grant
         self._vault = grant.means.vault
         self.page = f"{grant.means.public_url}{PATH}/{grant.server}"
-        # One for each server, so that no provider's answer can pass for another's (RFC 9700, 4.4).
+        # One for each server, so that the answer for one cannot pass for another's (RFC 9700, 4.4).
         self.callback = f"{self.page}/callback"
         self.document_url = f"{self.page}/client.json" if self.page.startswith("https:") else None
 
@@ -104,7 +105,7 @@ class CodeFlow:
         asked = {**self._grant.oauth.parameters, **own, **wish(terms.resource, terms.scopes)}
         return await provider.authorization_url(verifier, asked)
 
-    async def redeem(self, terms: Terms, response: Mapping[str, str], verifier: str) -> Connection:
+    async def redeem(self, terms: Terms, response: QueryParams, verifier: str) -> Connection:
         code = await self._parties(terms)[0].code_in(response)
         form = {"grant_type": "authorization_code", "redirect_uri": terms.redirect_uri}
         token = await self._token(terms, {**form, "code": code, "code_verifier": verifier})

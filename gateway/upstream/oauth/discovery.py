@@ -112,7 +112,9 @@ class Discovery:
     async def _metadata(self, challenge: Challenge) -> tuple[str, JSONObject]:
         """Where it was found, and what it says."""
         origin = str(self._name.origin())
-        standard = [_place_of(self._name), origin + _WELL_KNOWN]
+        # RFC 9728 keeps the slash that ends a path, and many servers drop it.
+        exact = origin + _WELL_KNOWN + self._name.raw_path * (self._name.raw_path != "/")
+        standard = [exact, _place_of(self._name), origin + _WELL_KNOWN]
         for url in [challenge.metadata_url] if challenge.metadata_url else dict.fromkeys(standard):
             status, metadata = await fetch(self._web, url, [url] * url.startswith(origin + "/"))
             if status == 200 and metadata is not None:

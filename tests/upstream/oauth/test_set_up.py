@@ -132,6 +132,24 @@ def test_discovery_that_does_not_add_up_goes_no_further(
     assert own_stage.vendor.asked("registration") == []
 
 
+@pytest.mark.parametrize("ending", ["/", ""])
+def test_metadata_is_found_for_a_url_that_ends_in_a_slash(own_stage, ending):
+    server, own = own_stage.service, own_stage.service.answer
+    url = server.url + "/"
+
+    def answer(method, path, message, headers):
+        if path == f"/.well-known/oauth-protected-resource/mcp{ending}":
+            return 200, {"resource": url}, {}
+        if method == "GET":
+            return 404, None, {}
+        return *own(method, path.removesuffix("/"), message, headers)[:2], {}
+
+    server.answer, server.url, own_stage.servers["service"]["url"] = answer, url, url
+    own_stage.write_policy()
+    own_stage.world.run("pin", "service", "--yes")
+    assert {form["resource"] for form in own_stage.vendor.asked("token")} == {url}
+
+
 def test_a_parent_is_the_resource_where_its_own_metadata_says_so(own_stage):
     server, own = own_stage.service, own_stage.service.answer
 
