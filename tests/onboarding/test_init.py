@@ -179,10 +179,24 @@ def test_each_package_in_a_list_gets_its_version_and_no_options_value_does(world
     servers = {
         "s": {"command": command, "args": ["--with=a,b==1.0,c>=1,<3", "d"]},
         "odd": {"command": command, "args": ["--new-option", "value", "d"]},
+        "keyed": {"command": command, "args": ["--with", "a,${PLUGIN}", "d==1"]},
     }
+    world.env["PLUGIN"] = f"git+https://{SECRET}@example.com/a@{'a' * 40}"
     output, policy = init(world, servers, "--no-sandbox")
     assert policy["servers"]["s"]["args"] == ["--with=a==2.1,b==1.0,c==2.1", "d==2.1"]
     assert "odd: commented out. The gateway cannot tell what `--new-option`" in output
+    assert "keyed: commented out. A secret stands" in output
+    assert SECRET not in output + (world.policies / "policy.yaml").read_text()
+
+
+def test_a_range_gets_npms_latest_version_before_a_higher_one(world):
+    folder, launch = world.folder / "bin", world.scripted().launch
+    command = program(folder / "npx", f"exec {shlex.join([launch['command'], *launch['args']])}")
+    program(
+        folder / "npm", """case $* in *@*) echo '["1.0.0","1.1.0"]';; *) echo '"1.0.0"';; esac"""
+    )
+    _, policy = init(world, {"s": {"command": command, "args": ["a@^1"]}}, "--no-sandbox")
+    assert policy["servers"]["s"]["args"] == ["a@1.0.0"]
 
 
 def test_an_image_gets_the_digest_that_the_engine_holds_or_the_command_that_prints_it(world):
