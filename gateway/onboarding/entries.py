@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from gateway.upstream.launchers import calls
 
 _DEADLINES = {"startup_timeout_sec": "start_timeout", "tool_timeout_sec": "timeout"}
 _MESSAGE_HEADERS = re.compile(r"host|accept|content-(type|length)|mcp-.*", re.IGNORECASE)
+# Unlike a path with spaces, it starts with a bare name, or has an option, a root or a `=` later.
+_COMMAND_LINE = re.compile(r"^[^/\\\s]+\s|\s(--?\w|/|\w+=)")
 
 
 def drafts(entries: Sequence[Entry], secrets: SecretsFile) -> list[Draft]:
@@ -42,6 +45,14 @@ def drafts(entries: Sequence[Entry], secrets: SecretsFile) -> list[Draft]:
 
 def _valid(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "-", name).lstrip("_-")[:60].rstrip("-") or "server"
+
+
+def _words(command: str, args: list[str]) -> list[str]:
+    """People put whole lines in `command`. Only as arguments are their secrets all found."""
+    try:
+        return [*(shlex.split(command) if _COMMAND_LINE.search(command) else [command]), *args]
+    except ValueError:
+        raise Unusable("Its `command` has an unclosed quote. Mend the host's file.") from None
 
 
 class _Importer:
@@ -81,8 +92,9 @@ class _Importer:
 
     def _command(self, command: str, args: list[str]) -> None:
         translator, workspace = self._translator, self._entry.workspace
+        command, *args = _words(command, args)
         if command.lower() in ("cmd", "cmd.exe") and len(args) > 1 and args[0].lower() == "/c":
-            _, command, *args = args
+            command, *args = _words(args[1], args[2:])
             self._draft.notes.append("Not carried over: `cmd /c`, which only Windows needs.")
         env = self._mapping("env")
         if remote := bridge.parse(command, args, env):

@@ -97,6 +97,27 @@ def test_a_secret_in_arguments_moves_and_comes_back_exactly(tmp_path, args):
     assert [expand(word, secrets.variables) for word in draft.settings["args"]] == args
 
 
+@pytest.mark.parametrize(
+    ("command", "args", "words"),
+    [
+        (f"env KEY={SECRET} x 'a b'", ["c"], ["env", f"KEY={SECRET}", "x", "a b", "c"]),
+        (f"/bin/x -p {SECRET}", [], ["/bin/x", "-p", SECRET]),
+        ("cmd", ["/c", f"x -p {SECRET}"], ["x", "-p", SECRET]),
+        ("/opt/My App - new/x", ["a"], ["/opt/My App - new/x", "a"]),
+    ],
+)
+def test_a_whole_line_in_command_is_split_but_a_path_is_not(tmp_path, command, args, words):
+    draft, secrets = one(tmp_path, command=command, args=args)
+    assert SECRET not in render([draft])
+    launch = [draft.settings["command"], *draft.settings["args"]]
+    assert [expand(word, secrets.variables) for word in launch] == words
+
+
+def test_a_line_that_cannot_be_split_is_not_copied(tmp_path):
+    draft, _ = one(tmp_path, command=f"x -p '{SECRET}")
+    assert "unclosed quote" in draft.obstacle and SECRET not in render([draft])
+
+
 def test_a_secret_beside_a_variable_or_a_commit_moves_alone(tmp_path):
     source = f"git+https://ana:%s@h/a.git@{'a1' * 20}"
     draft, _ = one(tmp_path, command="uvx", args=[source % SECRET], env={"A": f"${{B}}:{SECRET}"})
