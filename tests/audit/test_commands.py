@@ -72,6 +72,8 @@ def tags(records):
         (("--app", "code"), "odd"),
         (("--server", "wiki"), "plain denied held"),
         (("--tool", "write"), "held"),
+        (("--tool", "wiki.write"), "held"),
+        (("--tool", "wiki.write", "--server", "wiki"), ""),
         (("--decision", "allow"), "plain odd"),
         (("--decision", "ask"), "held"),
         (("--reason", "rule_denied"), "denied"),
@@ -88,6 +90,10 @@ def tags(records):
 )
 def test_each_filter_keeps_what_matches(served, command, options, expected):
     assert tags(command(served, *options)) == expected
+
+
+def test_an_empty_list_says_how_a_dotted_name_was_read(served):
+    assert "taken to be `pages`" in served.run("audit", "list", "--tool", "pages.write").stderr
 
 
 def test_the_commands_of_the_manual_succeed(served):

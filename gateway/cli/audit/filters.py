@@ -1,6 +1,8 @@
 """The options that make a query."""
 
+import re
 from collections.abc import Callable
+from dataclasses import replace
 
 import click
 
@@ -25,7 +27,7 @@ def filter_options(command: F) -> F:
         _text_option("--subject", "--caller", help="The caller's subject."),
         _text_option("--app", help="The app's name."),
         _text_option("--server", help="The server's name."),
-        _text_option("--tool", help="The server's own name for the tool."),
+        _text_option("--tool", help="SERVER.TOOL, or the server's own name for the tool."),
         click.option(
             "--decision",
             type=click.Choice(_DECISIONS),
@@ -52,6 +54,9 @@ def filter_options(command: F) -> F:
 
 def query_of(filters: dict[str, str | None]) -> Query:
     query = Query(**filters)
+    # As the list prints it. A server's name has no dot, though a tool's may.
+    if query.server is None and (dotted := re.fullmatch(r"([\w-]+)\.(.+)", query.tool or "")):
+        query = replace(query, server=dotted[1], tool=dotted[2])
     if query.since and query.until and query.since >= query.until:
         raise click.UsageError("--since must be earlier than --until, as in --since 2h --until 1h.")
     return query

@@ -11,7 +11,7 @@ from gateway.audit.query import Query
 from gateway.audit.records import Record
 from gateway.cli.audit.filters import filter_options, query_of
 from gateway.cli.books import open_books
-from gateway.cli.common import folder_options, json_option, print_json, print_table
+from gateway.cli.common import folder_options, json_option, print_json, print_table, say
 from gateway.cli.workspace import Workspace
 from gateway.store.database import Database
 from gateway.text import visible
@@ -53,6 +53,8 @@ def list_(as_json: bool, limit: int, follow: bool, **filters: str | None) -> Non
         print_json([json.loads(line) for line in reversed(found.lines)])
     else:
         print_table(_HEADER, map(_row, reversed(found.records)))
+    if not found.records and query.tool != filters["tool"]:
+        say(f"The server was taken to be `{query.server}`. If it is not, pass --server.", err=True)
     if found.next is not None:
         click.echo("Older records match too. Raise --limit, or pass --until.", err=True)
     if found.damaged:
