@@ -46,10 +46,7 @@ def check(as_json: bool) -> None:
             _say_app(name, summary)
         for forbidden, callers, through in crossings:
             who = ", ".join(callers) or "a caller in several groups"
-            say(
-                f"Across {', '.join(through)}: {forbidden.name} ({forbidden.then}) "
-                f"is within reach of {who}"
-            )
+            say(f"Across {', '.join(through)}: {_within_reach(who, **_set(forbidden))}")
         if policy and not apps:
             say("There is no app, so nothing is served.", fg="yellow")
         errors = sum(problem.severity == "error" for problem in problems)
@@ -91,4 +88,9 @@ def _say_app(name: str, summary: dict[str, Any]) -> None:
         held += f" and {summary['sometimes_held']:,} more at times"
     say(f"{name}: {counted(summary['tools'], 'tool')}, {held}, at {summary['url']}")
     for forbidden in summary["sets"]:
-        say("  {name} ({then}) is within reach".format(**forbidden))
+        say(f"  {_within_reach('A caller', **forbidden)}")
+
+
+def _within_reach(who: str, name: str, then: str) -> str:
+    outcome = "needs approval" if then == "ask" else "is refused"
+    return f"{who} can reach the forbidden set `{name}`. A call that completes it {outcome}."

@@ -13,6 +13,7 @@ from gateway.errors import GatewayError
 from gateway.policy import rehearsal
 from gateway.policy.verdicts import Verdict
 from gateway.protocol import jsontext
+from gateway.reasons import Reason
 
 
 def _object(text: str) -> Any:
@@ -89,5 +90,7 @@ def explain(
         say(explanation.summary(decision), bold=True)
         for step in steps:
             say(f"  {step.place}: {step.name}: {step.says}", dim=not step.applies)
+    if decision.reason is Reason.INVALID_ARGUMENTS and not arguments:
+        say("""Give the call's arguments, as in --args '{"name": "value"}'.""", err=True)
     if decision.verdict is Verdict.DENY:
         raise SystemExit(1)

@@ -57,7 +57,8 @@ def init(host_config: Path | None) -> None:
             fg="yellow",
         )
     if secrets.added:
-        say(f"Put {counted(len(secrets.added), 'secret')} in {workspace.state.secrets_file}.")
+        say(f"Copied {counted(len(secrets.added), 'secret')} to {workspace.state.secrets_file}.")
+        say(f"{host_config} is unchanged. Take its secrets out once the host uses the gateway.")
     say(f"Wrote {policy}.")
     _show_next(workspace, any(not draft.obstacle for draft in drafts))
 

@@ -1,4 +1,5 @@
 import asyncio
+import sys
 from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
@@ -28,6 +29,7 @@ from gateway.policy.snapshot import Server
 from gateway.protocol.catalog import Catalog, Kind
 from gateway.scanning.definitions import Neighbours
 from gateway.syntax.problems import PolicyError
+from gateway.text import counted
 from gateway.upstream.census import survey_each
 from gateway.upstream.failures import UpstreamError
 from gateway.upstream.launch.credentials import Credentials
@@ -85,6 +87,8 @@ def pin(
         if name in names or not names
     ]
     surveyor = Surveyor(loaded, workspace, person, redirect_uri)
+    if sys.stderr.isatty():
+        say(f"Asking {counted(len(servers), 'server')}. A new package takes a while...", err=True)
     first = _ask(loaded, surveyor, [server.name for server in servers])
     live = {name: answer for name, answer in first.items() if isinstance(answer, Catalog)}
     neighbours = _neighbours(workspace, loaded, live)

@@ -130,7 +130,8 @@ class Granter:
                 and not protected.fault(part, writes=writes)
             ]
             parts = parts if len(parts) <= _MOST_PARTS else []
-            draft.notes.append(f"It is granted {'parts' if parts else 'none'} of {path}. {fault}")
+            share = "parts" if parts else "none"
+            draft.notes.append(f"It is granted {share} of {path}. As for all of it: {fault}")
         for part in parts:
             if part.name == ".git" and self._holds_policies(part.parent):
                 draft.notes.append(

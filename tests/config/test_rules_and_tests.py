@@ -137,7 +137,8 @@ def test_a_set_within_reach_of_one_app_is_shown_with_it(folder):
     assert found["apps"]["research"]["sets"] == found["across_apps"] == []
     assert folder.run("check").stdout.splitlines()[:2] == [
         "docs: 3 tools, 1 held for approval and 1 more at times, at http://127.0.0.1:8080/mcp/docs",
-        "  lethal-trifecta (ask) is within reach",
+        "  A caller can reach the forbidden set `lethal-trifecta`. "
+        "A call that completes it needs approval.",
     ]
 
 
@@ -156,5 +157,5 @@ def test_a_set_within_reach_over_several_apps_names_who_can(folder, docs, resear
     text = BASE.replace("group:staff", "FIRST", 1).replace("group:staff", research)
     found = report(folder, text.replace("FIRST", docs))["across_apps"]
     assert [each["apps"] for each in found] == [["docs", "research"]] * bool(who)
-    line = f"Across docs, research: lethal-trifecta (ask) is within reach of {who}"
-    assert (line in folder.run("check").stdout.splitlines()) == bool(who)
+    line = f"Across docs, research: {who} can reach the forbidden set `lethal-trifecta`."
+    assert (line in folder.run("check").stdout) == bool(who)

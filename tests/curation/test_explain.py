@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.config.folder import Folder
+from tests.support.world import tool
 
 POLICY = """\
 servers:
@@ -91,3 +92,10 @@ def test_a_denial_exits_1_and_says_why(explain, args, reason, line):
 def test_a_wrong_call_exits_2(explain, args, message):
     status, said = explain(*args.split())
     assert status == 2 and message in said
+
+
+def test_a_tool_that_needs_arguments_points_to_the_option(explain, tmp_path):
+    Folder(tmp_path).pin("wiki", [tool("read", inputSchema={"type": "object", "required": ["id"]})])
+    call = "docs", "wiki.read", "--group=staff"
+    assert "--args" in explain(*call)[1]
+    assert "--args" not in explain(*call, '--args={"id": 1}')[1]

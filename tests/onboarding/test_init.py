@@ -61,6 +61,7 @@ def test_secrets_reach_their_servers_and_nothing_else(world):
     sent = remote.requests("tools/list")[-1]["headers"]
     assert (sent["authorization"], sent["x-key"]) == (f"Bearer {SECRET}", "shared-by-two")
     assert "a and b hold the same secret" in output
+    assert "is unchanged. Take its secrets out" in output
     written = output + "".join(path.read_text() for path in world.policies.rglob("*.*"))
     assert SECRET not in written and "shared-by-two" not in written
 
