@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.config.folder import Folder
 from tests.support.world import World
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -48,6 +49,15 @@ def postgres_world(tmp_path, cluster):
     """On PostgreSQL, with or without --postgres."""
     with closing(World(tmp_path, cluster)) as world:
         yield world
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """The servers `wiki` and `web` are pinned, each with the tools `read` and `write`."""
+    folder = Folder(tmp_path)
+    folder.pin("wiki", prompts=["triage"], resources=["doc://a/1"])
+    folder.pin("web", prompts=["triage"], resources=["doc://a/1"])
+    return folder
 
 
 @pytest.fixture

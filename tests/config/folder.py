@@ -12,6 +12,11 @@ from gateway.protocol.catalog import Catalog, Kind
 from tests.support.world import tool
 
 
+def servers(**entries):
+    whole = {name: {"command": name, "labels": [], **entry} for name, entry in entries.items()}
+    return json.dumps({"servers": whole})
+
+
 class Folder:
     def __init__(self, path):
         self.path = path

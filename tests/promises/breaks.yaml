@@ -251,7 +251,7 @@
   file: gateway/upstream/launch/checks.py
   text: sandbox.check(launches, around.protected, around.variables, report)
   broken: pass
-  test: tests/config/test_sandbox.py::test_a_grant_may_not_reach_what_is_protected[read-{folder}/state/keys.json-pass --state]
+  test: tests/upstream/launch/test_sandbox.py::test_a_grant_may_not_reach_what_is_protected[read-{folder}/state/keys.json-pass --state]
 
 - promise: 2
   check: Grants are judged again at each start
@@ -293,7 +293,7 @@
   file: gateway/upstream/launch/credentials.py
   text: 'elif owner != name:'
   broken: 'elif False:'
-  test: tests/config/test_servers.py::test_two_servers_may_not_share_a_secret[${TOKEN}-Bearer ${TOKEN:-none}-True]
+  test: tests/upstream/launch/test_credentials.py::test_two_servers_may_not_share_a_secret[${TOKEN}-Bearer ${TOKEN:-none}-True]
 
 - promise: 2
   check: No server has a secret of the gateway's
@@ -391,7 +391,7 @@
   file: gateway/upstream/launchers/floating.py
   text: if not package.is_exact
   broken: if False
-  test: tests/config/test_launchers.py::test_a_launcher_needs_an_exact_version[npx server@latest-server@1.2.3]
+  test: tests/upstream/launchers/test_floating.py::test_a_launcher_needs_an_exact_version[npx server@latest-server@1.2.3]
 
 - promise: 3
   check: What has drifted is hidden and refused
