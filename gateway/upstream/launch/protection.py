@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import gateway
 from gateway.upstream.launch.grants import Grants
 
 _NARROW = "Grant a narrower folder"
@@ -140,7 +141,7 @@ class Protected:
 def _code() -> Iterator[Place]:
     """What runs outside this sandbox, and so may be read but never written."""
     yield Place(packages(), "the installed packages", f"{_NARROW}, or set XDG_CACHE_HOME.")
-    own = (Path(__file__).parents[1], Path(sys.prefix, "lib"), Path(os.__file__).parent)
+    own = (Path(gateway.__file__).parent, Path(sys.prefix, "lib"), Path(os.__file__).parent)
     for path in (*own, Path(sys.executable)):
         yield Place(path, "the gateway's own code", f"{_NARROW}, or grant it under `read`.")
 

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from gateway import policy
 from gateway.upstream.launch import protection
 from gateway.upstream.launch.protection import Protected
 
@@ -28,6 +29,7 @@ def problems(world, sandbox, **others):
         ("read", "/proc", "other processes"),
         ("write", str(protection.packages()), "installed packages"),
         ("write", sys.prefix, "own code"),
+        ("write", policy.__path__[0], "own code"),
         ("read", "docs", "full path"),
     ],
 )
