@@ -9,8 +9,10 @@ _BLANK = re.compile(
     r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
     r"\U000e0100-\U000e01ef]"
 )
-# These shape emoji and some scripts, and do nothing to ASCII.
-_SHAPING = re.compile(r"(?<=[^\0-\x7f])[\u200c\u200d\ufe0e\ufe0f]|\ufe0f\u20e3")
+# Joiners, marks of direction and variation selectors: emoji and many scripts are written with them.
+_SHAPING = re.compile(r"[\u061c\u180b-\u180f\u200b-\u200f\ufe00-\ufe0f\U000e0100-\U000e01ef]")
+# All but Latin, Greek, Cyrillic and Armenian, in which those would only disguise a name.
+_SHAPED = re.compile(r"[\xa9\xae\u0590-\u1dff\u2030-\U0010ffff]")
 _ODD_IN_A_FILE = re.compile(r"[^ -~\t\r\n]|\r(?!\n)")
 
 
@@ -22,9 +24,15 @@ def first_unseen(file_text: str) -> int | None:
     """Where a file has a character that a diff would not show, or that would reorder its line."""
     for match in _ODD_IN_A_FILE.finditer(file_text):
         is_control = unicodedata.category(match[0]) in ("Cc", "Cf", "Zl", "Zp")
-        if (is_control or _BLANK.match(match[0])) and not _SHAPING.match(file_text, match.start()):
+        if (is_control or _BLANK.match(match[0])) and not _shapes(file_text, match.start()):
             return match.start()
     return None
+
+
+def _shapes(text: str, at: int) -> bool:
+    """It must touch what it shapes, so that no run of them can spell a message."""
+    neighbours = _SHAPED.findall(text, max(at - 1, 0), at + 2)
+    return bool(_SHAPING.match(text, at)) and not all(map(is_invisible, neighbours))
 
 
 def visible(text: str) -> str:

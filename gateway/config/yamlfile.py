@@ -26,6 +26,12 @@ _QUOTE_IT = "Indent with spaces, and quote a value that has `${`, `*`, `#` or `:
 _PASTED = "The file has no-break spaces (U+00A0), as pasted text does. Type plain ones instead."
 _NOT_TEXT = "The file has bytes that are not text. Save it as UTF-8."
 _NO_TAGS = "Tags are not supported. Quote a value with a `!`."
+_OLD_MAC = "This line ends in a lone CR, which a diff does not show. Save the file with LF or CRLF."
+_COMMENT = re.compile(r"(?<!\S)#.*")
+# Typed and pasted prose has these. They neither end a comment nor move anything out of it.
+_IDLE_IN_A_COMMENT = re.compile(r"[\xad\u061c\u200b-\u200f\u2060]")
+# YAML takes only ASCII's spaces for such. Any other stays in the value, as does a comment after it.
+_FALSE_SPACE = re.compile(r"\A\s|\s(?=#|\Z)")
 
 
 class _Bare(str):
@@ -79,7 +85,7 @@ class YamlFile:
         self.problems.append(Problem(Place(self._name, line), message))
 
     def _read(self, text: str) -> None:
-        self._events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
+        self._events = _events(text)
         for event in self._events:
             if isinstance(event, yaml.DocumentStartEvent):
                 first = next(self._events)
@@ -174,18 +180,42 @@ def _text(content: bytes) -> str:
         raise _Unreadable(error.object.count(b"\n", 0, error.start) + 1, _NOT_TEXT) from None
     if "\0" in text:
         raise _Unreadable(1, _NOT_TEXT)
-    if (at := first_unseen(text)) is not None:
-        code = ord(text[at])
-        escape = f"\\u{code:04X}" if code < 2**16 else f"\\U{code:08X}"
-        raise _Unreadable(
-            text.count("\n", 0, at) + 1,
-            f"This line has U+{code:04X}, which a reviewer cannot see. "
-            f"Remove it, or write `{escape}` within double quotes.",
-        )
+    _refuse_unseen(_COMMENT.sub(lambda comment: _IDLE_IN_A_COMMENT.sub(" ", comment[0]), text), 1)
     # libyaml compares each of these with all before it.
     if directive := re.search(r"^%TAG\s", text, re.MULTILINE):
         raise _Unreadable(text.count("\n", 0, directive.start()) + 1, _NO_TAGS)
     return text
+
+
+def _events(text: str) -> Iterator[Any]:
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        if isinstance(event, yaml.ScalarEvent) and not event.value.isascii():
+            _check_scalar(event, text)
+        yield event
+
+
+def _check_scalar(event: Any, text: str) -> None:
+    # A `#` within it began no comment after all.
+    _refuse_unseen(text[event.start_mark.index : event.end_mark.index], _line(event))
+    if event.implicit[0] and (space := _FALSE_SPACE.search(event.value)):
+        raise _Unreadable(
+            _line(event),
+            f"U+{ord(space[0]):04X} looks like a space, yet is read as part of this value. "
+            "Type a plain space instead, or quote the value.",
+        )
+
+
+def _refuse_unseen(text: str, first_line: int) -> None:
+    if (at := first_unseen(text)) is None:
+        return
+    code = ord(text[at])
+    escape = f"\\u{code:04X}" if code < 2**16 else f"\\U{code:08X}"
+    message = (
+        f"This line has U+{code:04X}, which a reviewer cannot see. "
+        f"Remove it, or write `{escape}` within double quotes."
+    )
+    line = first_line + text.count("\n", 0, at)
+    raise _Unreadable(line, _OLD_MAC if text[at] == "\r" else message)
 
 
 def is_test_argument(path: KeyPath) -> bool:

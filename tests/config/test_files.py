@@ -125,12 +125,41 @@ def test_scalars_stay_as_typed_and_anchors_merge(folder):
     """)
 
 
-@pytest.mark.parametrize("unseen", "\r\x85\u2028\u2029\u202e\u200b\u200d\ufeff\x7f\U000e0041")
+@pytest.mark.parametrize("unseen", "\x85\u2028\u2029\u202e\u2067\ufeff\x7f\U000e0041")
 def test_nothing_hides_from_a_reviewer(folder, unseen):
     problem = folder.problem(SOUND.replace("[read]", f"[read] # fine{unseen}    sandbox: false"))
     assert problem.startswith(f"policy.yaml:5 error This line has U+{ord(unseen):04X}")
     escape = problem.split("`")[1]
     assert YamlFile(folder.path, f'a: "{escape}"'.encode()).value == {"a": unseen}
+
+
+@pytest.mark.parametrize("text", [SOUND.replace("\n", "\r"), f"# fine\r{SOUND}"])
+def test_a_lone_carriage_return_is_named_as_a_line_end(folder, text):
+    assert folder.problem(text).startswith("policy.yaml:1 error This line ends in a lone CR")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "con\xadtractors",
+        "\xe9\u200dquipe",
+        "\u05d0\u200c\u200d\u200c\u05d1",
+        "'a #\u200b'",
+        '"a #b\u200f"',
+        "|-\r\n  # a\u2060",
+    ],
+)
+def test_a_value_hides_nothing_even_after_what_looks_like_a_comment(folder, value):
+    before = "\ufeff# \U0001f642\u6771\xad\r\n" + "# \U0001f642\r\n" * 9
+    [problem] = YamlFile(folder.path, f"{before}a: {value}\r\n# end\xad".encode()).problems
+    assert "a reviewer cannot see" in problem.message
+    assert problem.place.line == 11 + value.count("\n")
+
+
+@pytest.mark.parametrize("label", ["private\xa0# notes", "private\u3000# notes", "private\xa0"])
+def test_a_space_that_yaml_does_not_know_changes_no_value(folder, label):
+    problem = folder.problem(SOUND.replace("labels: [private]", f"labels:\n      - {label}"))
+    assert problem.startswith("policy.yaml:5 error") and "looks like a space" in problem
 
 
 def test_nothing_hides_in_a_pin(folder):
@@ -140,11 +169,26 @@ def test_nothing_hides_in_a_pin(folder):
     assert "a reviewer cannot see" in folder.problem()
 
 
-def test_prose_in_any_script_is_read(folder):
-    prose = (
-        "\u26a0\ufe0f 1\ufe0f\u20e3 \U0001f469\u200d\U0001f4bb \u06cc\u200c\u062e\ta\xa0!\u3000."
-    )
+@pytest.mark.parametrize(
+    "prose",
+    [
+        pytest.param("\u26a0\ufe0f 1\ufe0f\u20e3 \xa9\ufe0f \u2764\ufe0f\u200d\U0001f525", id="emoji"),
+        pytest.param("API\u200c\u0647\u0627 \u06cc\u200c\u062e", id="persian"),
+        pytest.param("\u061c\u0645\u0641\u062a\u0627\u062d\u200e (1)", id="arabic"),
+        pytest.param("\u05e9\u05dc\u05d5\u05dd\u200f!", id="hebrew"),
+        pytest.param("\u0915\u094d\u200d\u0937", id="hindi"),
+        pytest.param("\u0e20\u0e32\u200b\u0e44\u0e17\u0e22", id="thai"),
+        pytest.param("\u845b\U000e0100\u57ce\u3000\u5e02", id="japanese"),
+        pytest.param("Vraiment\xa0?\tOui\u202f!", id="french"),
+    ],
+)
+def test_prose_in_any_script_is_read(folder, prose):
     assert YamlFile(folder.path, f"a: {prose} # {prose}".encode()).value == {"a": prose}
+
+
+def test_a_comment_may_hold_what_pasted_prose_does(folder):
+    comment = "# Zugriffs\xadkontrolle,\u200b API\u200f\u2060.\xa0\r\n"
+    assert folder.check(comment + SOUND.replace("[read]\n", f"[read] {comment}")) == []
 
 
 def test_a_byte_that_is_not_text_is_found_on_its_line(folder):
