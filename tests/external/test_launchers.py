@@ -66,6 +66,8 @@ def test_npm_fetches_no_other_package_than_those_that_passed():
     words = ["-y", "--yes=true", "--yes=evil", "--no", "--no-fund", "--no-install", "--no-color"]
     words += ["-p", "--package", "--package=evil", "--p=evil", "--registry", "--tag", "-q", "--"]
     words += ["--no-browser", "--node-options=--x", "--@s:registry=x", "--cache=", "-w", "true"]
+    words += ["--allow-git=evil", "--min-release-age=evil", "--include=evil", "--engine-strict"]
+    words += ["--fetch-timeout=evil", "--fetch-retries=evil", "--noproxy=x", "--package=a@1.0.0"]
     words += ["evil", "a@1.0.0", "b@1.0.0"] * 3
     chance = random.Random(2)
     lines = [

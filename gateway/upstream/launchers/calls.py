@@ -55,7 +55,7 @@ def _calls(command: str, args: Sequence[str]) -> Iterator[tuple[int, Call]]:
 def packages(command: str, args: Sequence[str]) -> list[Package]:
     """All that the launchers among these words fetch."""
     return [
-        replace(package, index=package.index + start)
+        replace(package, index=package.index + start, options=call.options)
         for start, call in _calls(command, args)
         for package in (*call.packages, *call.extras)
     ]
@@ -81,12 +81,12 @@ def _parse(name: str, grammar: Grammar, args: Sequence[str], verbs: list[str]) -
         elif verbs:
             if word != verbs.pop(0):
                 return None
-        elif call.program is not None:
-            call.args.append(word)
         else:
-            call.program = index
-            has_options &= _reads_on(name, args[index - 1] if index else "")
-            if not has_options:
+            if call.program is None:
+                call.program = index
+            else:
+                call.args.append(word)
+            if not (has_options and _reads_on(name, args[index - 1] if index else "")):
                 call.args += args[index + 1 :]
                 break
     if call.program is not None and not call.packages:
@@ -95,8 +95,8 @@ def _parse(name: str, grammar: Grammar, args: Sequence[str], verbs: list[str]) -
 
 
 def _reads_on(name: str, before: str) -> bool:
-    """`npm exec` takes options from behind the package too. So does npx, right after a `--no-`."""
-    is_negation = before.startswith("--no") and not before.startswith(("--no-install", "--node"))
+    """`npm exec` takes options from behind any word. npx does, from behind one after a `--no-`."""
+    is_negation = before == "--no" or (before.startswith("--no-") and before != "--no-install")
     return name == "npm" or (name == "npx" and is_negation)
 
 

@@ -25,13 +25,14 @@ def _any_of(patterns: str) -> re.Pattern[str]:
 # npm splits `--yes=x` in two, and then runs `x`.
 _NPM_BOOLEAN = (
     "(yes|force|offline|prefer-offline|prefer-online|ignore-scripts|legacy-peer-deps|audit|fund"
-    "|progress|update-notifier|strict-ssl|workspaces)"
+    "|progress|update-notifier|strict-ssl|engine-strict|workspaces)"
 )
 _NPX = Grammar(
     "npm",
     _any_of(rf"""
         --{_NPM_BOOLEAN}(=true|=false)? --no-{_NPM_BOOLEAN} --no --no-install --no-color -[yfqsd]
         --quiet --silent --verbose --node-options=.*\w.* --(@|//)[^=]+=[^-].*
+        --(allow-git|min-release-age|include|fetch-(timeout|retries))=\w+
     """),
     _any_of("""
         --registry --cache --prefix --userconfig --globalconfig --loglevel -c --call --cafile
@@ -56,18 +57,18 @@ _PYPI = Grammar(
     "pypi",
     _any_of("""
         -[qvnU]+ -[ms] --quiet --verbose --isolated --offline --upgrade --reinstall --refresh --lfs
-        --compile-bytecode --system-certs --native-tls --preview --frozen --locked --exact --active
-        --module --(gui-)?script --only-dev --all-(extras|groups|packages) --system-site-packages
+        --compile-bytecode --system-certs --native-tls --preview --frozen --locked --(in)?exact
+        --active --module --(gui-)?script --only-dev --all-(extras|groups|packages)
         --(no-)?(dev|managed-python|require-build-hashes) --no-(cache|config|progress|index|sources)
         --no-(build|build-isolation|binary|env-file|python-downloads|project|sync|editable)
-        --no-(default-groups|path-check)
+        --no-(default-groups|path-check) --system-site-packages
     """),
     _any_of("""
         -[pifcbPC] --python --with-requirements --with-editable --(default-)?index --find-links
         --(extra-)?index-url --(build-)?constraints? --env-file --directory --project --cache-dir
         --exclude-newer --prerelease --resolution --(index|fork)-strategy --config-file --color
         --python-(platform|preference) --(torch-)?backend --link-mode --keyring-provider
-        --config-settings? --allow-insecure-host --tls-ca-store --(no-)?extra --package
+        --config-settings? --(allow-insecure|trusted)-host --tls-ca-store --(no-)?extra --package
         --(no-|only-|upgrade-)?group --(upgrade|reinstall|refresh|prerelease|exclude-newer)-package
         --(config-settings|no-(sources|build|build-isolation|binary|editable))-package
     """),
