@@ -35,7 +35,10 @@ def init(host_config: Path | None) -> None:
     drafts = entries.drafts(hostfile.read(host_config), secrets) if host_config else []
     if host_config and drafts:
         servers = counted(len(drafts), "server")
-        say(f"Asking {servers} for tools. Installing their packages can take a minute...", err=True)
+        say(
+            f"Asking {servers} for tools. Fetching packages and images can take minutes...",
+            err=True,
+        )
         # The host's file holds every server's secrets.
         protected = Protected.of(workspace.policies, workspace.state.folder, [str(host_config)])
         proposing.complete(drafts, secrets.variables, protected, workspace.no_sandbox)

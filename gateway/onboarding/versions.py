@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -20,12 +19,11 @@ from gateway.upstream.launchers.specs import Package, is_version
 _PATIENCE_SECONDS = 120
 # The launcher's options that bear on which version it picks.
 _CHOOSING = {
-    "npm": {"--registry", "--userconfig"},
-    "pypi": {
-        *("-i", "--index", "--index-url", "--default-index", "--extra-index-url", "-f"),
-        *("--find-links", "-c", "--constraints", "--exclude-newer", "--prerelease", "-p"),
-        *("--python", "--resolution", "--index-strategy", "--config-file"),
-    },
+    "npm": re.compile(r"--((@.+:)?registry|(user|global)config|cafile|(https-|no)?proxy)"),
+    "pypi": re.compile(
+        r"-[ifcp]|--((default-)?index|(extra-)?index-url|find-links|constraints?|exclude-newer"
+        r"|prerelease|python|resolution|index-strategy|config-file|(allow-insecure|trusted)-host)"
+    ),
 }
 _NO_ANSWER = (OSError, ValueError, subprocess.TimeoutExpired)
 
@@ -46,7 +44,7 @@ def make_exact(draft: Draft, credentials: Credentials) -> None:
         draft.held_to.insert(0, exact)
 
     for _, cure in calls.doubts(command, args):
-        raise Unusable(cure)
+        raise Unusable(Redactor(credentials.secrets).text(cure))
     image = images.image(command, args)
     if image and not image.is_exact and image.tool == calls.program_name(command):
         try:
@@ -62,15 +60,20 @@ def make_exact(draft: Draft, credentials: Credentials) -> None:
 
 def _digest(image: images.Image, credentials: Credentials) -> str:
     """As `run` picks: the image that the engine holds, or else the one that it pulls."""
-    engine = [word for word in credentials.launch.args[: image.run] if word != "container"]
+    args = credentials.launch.args
+    engine = [word for word in args[: image.run] if word != "container"]
+    own = " ".join(args[image.run : image.index])
 
-    def ask(verb: str) -> str:
-        return _run(image.tool, [*engine, "image", verb, "--", image.name], "", credentials)
+    def ask(*words: str) -> str:
+        return _run(image.tool, [*engine, "image", *words, "--", image.name], "", credentials)
 
     try:
         answer = ask("inspect")
     except ValueError:
-        ask("pull")
+        # Under the name of an image that is built here, a registry may hold a stranger's.
+        if re.search(r" --pull[ =]never\b", own):
+            raise
+        ask("pull", *(f"--platform={each}" for each in re.findall(r" --platform[ =](\S+)", own)))
         answer = ask("inspect")
     [held] = msgspec.json.decode(answer, type=list[_Held])
     repository = re.sub(r":[^/]*$", "", image.name)
@@ -83,7 +86,9 @@ def _exact(package: Package, credentials: Credentials) -> str:
     if package.name is None:
         raise Unusable("Its package is not from a registry. Give it a full commit hash.")
     ask = _from_npm if package.registry == "npm" else _from_uv
-    options = list(_options(credentials.launch.args[: package.index], package.registry))
+    chooses = _CHOOSING[package.registry].fullmatch
+    choosing = (option for option in package.options if chooses(option[0].partition("=")[0]))
+    options = [word for option in choosing for word in option]
     try:
         if not is_version(package.registry, version := ask(package, options, credentials)):
             raise ValueError("no release matches")
@@ -121,14 +126,6 @@ def _from_uv(package: Package, options: list[str], credentials: Credentials) -> 
     answer = _run("uv", ["pip", "compile", "-", *options], requirement, credentials)
     found = re.search(r"^[\w.-]+==(\S+)", answer, re.MULTILINE)
     return found[1] if found else ""
-
-
-def _options(args: Sequence[str], registry: str) -> Iterator[str]:
-    for word, following in zip(args, [*args[1:], ""], strict=False):
-        if word in _CHOOSING[registry]:
-            yield from (word, following)
-        elif word.partition("=")[0] in _CHOOSING[registry]:
-            yield word
 
 
 def _run(tool: str, args: list[str], stdin: str, credentials: Credentials) -> str:

@@ -180,8 +180,10 @@ def test_each_package_in_a_list_gets_its_version_and_no_options_value_does(world
     servers = {
         "s": {"command": command, "args": ["--with=a,b==1.0,c>=1,<3", "d"]},
         "odd": {"command": command, "args": ["--new-option", "value", "d"]},
+        "glued": {"command": command, "args": ["-k${KEY}", "d"]},
         "keyed": {"command": command, "args": ["--with", "a,${PLUGIN}", "d==1"]},
     }
+    world.env["KEY"] = SECRET
     world.env["PLUGIN"] = f"git+https://{SECRET}@example.com/a@{'a' * 40}"
     output, policy = init(world, servers, "--no-sandbox")
     assert policy["servers"]["s"]["args"] == ["--with=a==2.1,b==1.0,c==2.1", "d==2.1"]
@@ -225,6 +227,34 @@ def test_an_image_gets_the_digest_that_the_engine_holds_or_the_command_that_prin
     assert images == {"held": f"mcp/a@{digest}", "new": held["RepoDigests"][0], "built": digest}
     ask = "docker pull mcp/b:1 && docker image inspect --format '{{index .RepoDigests 0}}' mcp/b:1"
     assert ask in output
+
+
+def test_an_image_is_pulled_only_as_its_entry_would_pull_it(world):
+    command = program(world.folder / "bin/docker", 'echo "$*" >> "$0.asked"; exit 1')
+    servers = {
+        "never": {"command": command, "args": ["run", "--pull=never", "a"]},
+        "apart": {"command": command, "args": ["run", "--pull", "never", "b"]},
+        "other": {"command": command, "args": ["run", "--platform", "linux/s390x", "c"]},
+    }
+    init(world, servers, "--no-sandbox")
+    asked = Path(f"{command}.asked").read_text().splitlines()
+    assert [line for line in asked if "pull" in line] == ["image pull --platform=linux/s390x -- c"]
+
+
+@pytest.mark.parametrize(
+    ("launcher", "asked", "args", "answer"),
+    [
+        ("uvx", "uv", ["--from", "a", "--index-url", "https://own", "run"], "a==1.0.0"),
+        ("uvx", "uv", ["-ihttps://own", "a"], "a==1.0.0"),
+        ("npx", "npm", ["-p", "a", "--registry=https://own", "run"], '"1.0.0"'),
+        ("npx", "npm", ["--@s:registry=https://own", "@s/a"], '"1.0.0"'),
+    ],
+)
+def test_a_version_comes_from_the_entrys_own_registry(world, launcher, asked, args, answer):
+    folder = world.folder / "bin"
+    program(folder / asked, f"case $* in *https://own*) echo '{answer}';; esac")
+    servers = {"s": {"command": program(folder / launcher, "exit 1"), "args": args}}
+    assert re.search(r"held to \S+1\.0\.0", init(world, servers, "--no-sandbox")[0])
 
 
 def test_the_commands_that_it_names_next_run(world):

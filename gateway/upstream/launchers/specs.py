@@ -1,6 +1,7 @@
 """A package as a launcher's argument names it, and whether that can mean other code tomorrow."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 _NPM_NAME = r"(?:@[\w.-]+/)?[\w.-]+"
@@ -36,6 +37,8 @@ class Package:
     index: int
     offset: int
     spec: str
+    # Those of its launcher, which may say where it comes from.
+    options: Sequence[tuple[str, ...]] = ()
 
     @property
     def name(self) -> str | None:
