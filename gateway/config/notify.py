@@ -31,7 +31,7 @@ def resolve(
             url = references.expand(entry.slack or entry.webhook or "", variables)
             split_url(url)
             secret = entry.secret and references.expand(entry.secret, variables)
-            key = None if secret is None else signing_key(secret)
+            key = signing_key(secret or "") if entry.webhook else None
         except (references.BadReference, ValueError) as error:
             report.add(("notify", index), str(error))
         else:

@@ -103,6 +103,18 @@ def test_a_swapped_link_rotates_a_secret_for_that_server_alone(world):
     assert values[1] not in json.dumps(world.audit()) + world.log()
 
 
+@pytest.mark.slow
+def test_a_changed_grant_or_variable_restarts_a_process(world):
+    one = world.scripted()
+    world.start({"one": one.entry()})
+    host = world.host()
+    wider = {"sandbox": {"write": [str(one.folder)], "network": True}}
+    for change in (wider, {}, {"env": {"A": "b"}}):
+        pid = pid_of(host)
+        world.write_policy({"one": one.entry(**change)})
+        eventually(lambda pid=pid: pid_of(host) != pid)
+
+
 def test_a_replaced_server_finishes_its_calls_and_questions_and_then_ends(world):
     server = world.scripted(era=LEGACY)
     world.start({"one": server.entry(env={"STEP": "1"})})

@@ -172,7 +172,9 @@ def test_nothing_hides_in_a_pin(folder):
 @pytest.mark.parametrize(
     "prose",
     [
-        pytest.param("\u26a0\ufe0f 1\ufe0f\u20e3 \xa9\ufe0f \u2764\ufe0f\u200d\U0001f525", id="emoji"),
+        pytest.param(
+            "\u26a0\ufe0f 1\ufe0f\u20e3 \xa9\ufe0f \u2764\ufe0f\u200d\U0001f525", id="emoji"
+        ),
         pytest.param("API\u200c\u0647\u0627 \u06cc\u200c\u062e", id="persian"),
         pytest.param("\u061c\u0645\u0641\u062a\u0627\u062d\u200e (1)", id="arabic"),
         pytest.param("\u05e9\u05dc\u05d5\u05dd\u200f!", id="hebrew"),
