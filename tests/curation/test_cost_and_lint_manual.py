@@ -1,4 +1,4 @@
-"""The examples on the pages about cost and lint run as printed."""
+"""The examples of cost and lint in docs/descriptions.md run as printed."""
 
 import shlex
 
@@ -35,9 +35,9 @@ def folder(tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("page", ["descriptions", "lint"])
-def test_the_command_prints_what_is_shown(folder, page):
-    command, shown = blocks(page, "console")[0].split("\n", 1)
+@pytest.mark.parametrize("block", blocks("descriptions", "console"), ids=["lint", "cost"])
+def test_the_command_prints_what_is_shown(folder, block):
+    command, shown = block.split("\n", 1)
     assert folder.run(*shlex.split(command)[2:]).stdout == shown
 
 
@@ -50,6 +50,10 @@ def test_the_budget_gives_the_error_that_is_shown(folder):
 
 
 def test_the_rewrite_passes(folder):
-    (block,) = blocks("lint", "yaml")
-    set_up(folder, {"wiki": TOOLS}, APPS, **yaml.safe_load(block)["servers"])
+    (block,) = blocks("descriptions", "yaml")
+    rewrites = {"tools": yaml.safe_load(block)["servers"]["wiki"]["tools"]}
+    age = {"type": "object", "description": "Narrows it.", "properties": {"age": {}}}
+    search = taking("search", SEARCH, query={"type": "string"}, filter=age)
+    page = TOOLS[1] | {"description": GET_PAGE.replace("search", "find_pages")}
+    set_up(folder, {"wiki": [search, page]}, APPS, wiki=rewrites)
     assert lint(folder, "--strict") == []
