@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from gateway.upstream.launchers import calls
 
 _DEADLINES = {"startup_timeout_sec": "start_timeout", "tool_timeout_sec": "timeout"}
 _MESSAGE_HEADERS = re.compile(r"host|accept|content-(type|length)|mcp-.*", re.IGNORECASE)
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 # Unlike a path with spaces, it starts with a bare name, or has an option, a root or a `=` later.
 _COMMAND_LINE = re.compile(r"^[^/\\\s]+\s|\s(--?\w|/|\w+=)")
 
@@ -97,6 +99,12 @@ class _Importer:
             command, *args = _words(args[1], args[2:])
             self._draft.notes.append("Not carried over: `cmd /c`, which only Windows needs.")
         env = self._mapping("env")
+        # The sandbox finds the program and installs its package only if nothing wraps it.
+        if Path(command).name == "env":
+            settings = list(takewhile(_ASSIGNMENT.match, args))
+            if (rest := args[len(settings) :]) and not rest[0].startswith("-"):
+                env |= dict(setting.split("=", 1) for setting in settings)
+                command, *args = rest
         if remote := bridge.parse(command, args, env):
             self._draft.notes += remote.notes
             # The bridge expands variables by itself, whatever its host does.

@@ -100,7 +100,7 @@ def test_a_secret_in_arguments_moves_and_comes_back_exactly(tmp_path, args):
 @pytest.mark.parametrize(
     ("command", "args", "words"),
     [
-        (f"env KEY={SECRET} x 'a b'", ["c"], ["env", f"KEY={SECRET}", "x", "a b", "c"]),
+        (f"env -i K={SECRET} x 'a b'", ["c"], ["env", "-i", f"K={SECRET}", "x", "a b", "c"]),
         (f"/bin/x -p {SECRET}", [], ["/bin/x", "-p", SECRET]),
         ("cmd", ["/c", f"x -p {SECRET}"], ["x", "-p", SECRET]),
         ("/opt/My App - new/x", ["a"], ["/opt/My App - new/x", "a"]),
@@ -111,6 +111,13 @@ def test_a_whole_line_in_command_is_split_but_a_path_is_not(tmp_path, command, a
     assert SECRET not in render([draft])
     launch = [draft.settings["command"], *draft.settings["args"]]
     assert [expand(word, secrets.variables) for word in launch] == words
+
+
+def test_variables_that_env_sets_become_the_servers_own(tmp_path):
+    draft, secrets = one(tmp_path, command=f"env KEY={SECRET} x --quiet", env={"KEY": "old"})
+    assert (draft.settings["command"], draft.settings["args"]) == ("x", ["--quiet"])
+    assert expand(draft.settings["env"]["KEY"], secrets.variables) == SECRET
+    assert SECRET not in render([draft])
 
 
 def test_a_line_that_cannot_be_split_is_not_copied(tmp_path):
