@@ -96,7 +96,10 @@ class Courier:
                 self._cursor = batch.next if is_held else None
             elif answer.status not in _ABOUT_THE_BODY or len(batch.lines) == 1:
                 where = stuck_at(batch.records[0].id) if len(batch.lines) == 1 else ""
-                await self._transact(partial(self.lease.complain, failure=answer.failure + where))
+                failure = answer.failure + where
+                await self._transact(partial(self.lease.complain, cursor=cursor, failure=failure))
+                # The next attempt reads the cursor first, since an operator may move it meanwhile.
+                self._renew_at = 0
                 return answer
             await asyncio.sleep(_BREATH_SECONDS)
         return None

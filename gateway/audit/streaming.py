@@ -75,22 +75,22 @@ def stuck_at(id_: str) -> str:
 
 def skip(connection: sql.Connection, name: str, id_: str) -> bool:
     """Moves a stream past one record, if that is the one which its receiver has just failed on."""
-    row = connection.execute(streams.select().where(streams.c.name == name)).first()
-    if row is None or not (row.failure or "").endswith(stuck_at(id_)):
+    is_named = streams.c.name == name
+    failure = connection.scalar(sql.select(streams.c.failure).where(is_named)) or ""
+    is_waiting = is_named & (records.c.id == id_) & (records.c.position > streams.c.delivered)
+    position = connection.scalar(sql.select(sql.func.min(records.c.position)).where(is_waiting))
+    if position is None or not failure.endswith(stuck_at(id_)):
         return False
-    waiting = (records.c.id == id_) & (records.c.position > row.delivered)
-    position = connection.scalar(sql.select(sql.func.min(records.c.position)).where(waiting))
-    # A holder that has not heard of an earlier skip may have named that record again.
-    if position is None:
-        return False
-    moved = streams.update().where(streams.c.name == name)
-    connection.execute(moved.values(delivered=position, failure=None))
+    connection.execute(streams.update().where(is_named).values(delivered=position, failure=None))
     return True
 
 
 @dataclass(frozen=True)
 class Lease:
-    """One process's claim on one stream. Only the holder moves the cursor."""
+    """One process's claim on one stream. Only its holder and `skip` move the cursor.
+
+    What comes of an attempt that began before a skip does not undo it.
+    """
 
     name: str
     holder: str
@@ -107,15 +107,18 @@ class Lease:
 
     def advance(self, connection: sql.Connection, position: int) -> bool:
         now = timestamp(time.time())
-        return self._set(connection, delivered=position, delivered_at=now, failure=None)
+        is_onward = streams.c.delivered <= position
+        return self._set(connection, is_onward, delivered=position, delivered_at=now, failure=None)
 
-    def complain(self, connection: sql.Connection, failure: str) -> bool:
-        return self._set(connection, failure=failure)
+    def complain(self, connection: sql.Connection, cursor: int, failure: str) -> bool:
+        return self._set(connection, streams.c.delivered == cursor, failure=failure)
 
     def release(self, connection: sql.Connection) -> bool:
         return self._set(connection, holder=None, held_until=0)
 
-    def _set(self, connection: sql.Connection, **values: object) -> bool:
-        """Whether it was still this process's."""
+    def _set(
+        self, connection: sql.Connection, *conditions: sql.ColumnElement[bool], **values: object
+    ) -> bool:
+        """Whether it was still this process's, and the conditions held."""
         own = streams.update().where(streams.c.name == self.name, streams.c.holder == self.holder)
-        return connection.execute(own.values(values)).rowcount == 1
+        return connection.execute(own.where(*conditions).values(values)).rowcount == 1

@@ -48,14 +48,13 @@ def _webhook(name: str, entry: StreamSettings, variables: Mapping[str, str]) -> 
     has_user = "@" in split_url(url).netloc
     secret = references.expand(entry.secret or "", variables)
     headers = {key: references.expand(text, variables) for key, text in entry.headers.items()}
-    if entry.secret is not None and not secret:
-        raise ValueError("`secret` is empty, so nothing would be signed. Give it a value.")
     if has_user and "authorization" in map(str.lower, headers):
         raise ValueError("Give a user in the URL or the header Authorization, not both.")
-    for key, value in headers.items():
+    for header, value in headers.items():
         if not re.fullmatch(r"[\t -~]*", value):
-            raise ValueError(f"The header {key} needs one line of printable ASCII.")
+            raise ValueError(f"The header {header} needs one line of printable ASCII.")
     texts = deferred_texts(entry).values()
     parts = (part for text in texts for part in references.secret_values(text, variables))
     secrets = tuple(filter(None, (url, secret, *parts)))
-    return Stream(name, url, headers, notify.signing_key(secret) if secret else None, secrets)
+    key = None if entry.secret is None else notify.signing_key(secret)
+    return Stream(name, url, headers, key, secrets)

@@ -185,6 +185,16 @@ def test_a_process_that_lost_its_lease_cannot_move_the_cursor(world):
         assert (old.claim(db), new.claim(db)) == (None, 5)
 
 
+def test_a_holder_that_has_not_heard_of_a_skip_does_not_undo_it(world):
+    chain.write(world, call(1), call(2), call(3))
+    lease = streaming.Lease("siem", "holder")
+    with open_books(world.storage()) as books, books.database.transaction() as db:
+        assert lease.complain(db, lease.claim(db), "HTTP 500" + streaming.stuck_at("r2"))
+        assert streaming.skip(db, "siem", "r2")
+        # The record before it was damaged, and a smaller batch has held nothing else.
+        assert (lease.advance(db, 1), lease.claim(db)) == (False, 2)
+
+
 async def test_a_stdout_that_stalls_within_a_line_loses_none(world, attend, monkeypatch):
     chain.write(world, call(1), call(2, arguments={"text": "x " * 50_000}), call(3))
     monkeypatch.setattr(webhooks, "ATTEMPT_SECONDS", 0.1)

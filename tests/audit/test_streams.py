@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 from contextlib import closing
 
 import pytest
@@ -70,19 +71,36 @@ def test_all_arrives_signed_through_an_outage_and_a_restart_and_verifies(world, 
 
 @pytest.mark.slow
 def test_the_operator_is_shown_the_record_that_a_receiver_fails_on_and_can_skip_it(world, siem):
-    def stuck():
+    def failures():
         with closing(world.storage().open()[0]) as database, database.snapshot() as connection:
-            return any(str(lag.failure).endswith("r3") for lag in streaming.lags(connection))
+            return [lag.failure for lag in streaming.lags(connection)]
 
+    def answer(body):
+        """Once the stream is stuck, each post waits for the test."""
+        if is_stuck.is_set():
+            turns.wait(45)
+            turns.wait(45)
+        return 500 if b'"id":"r3"' in body else 200
+
+    is_stuck, turns = threading.Event(), threading.Barrier(2)
     chain.write(world, *(chain.call(n) for n in range(1, 5)))
-    siem.answer = lambda body: 500 if b'"id":"r3"' in body else 200
+    siem.answer = answer
     start(world)
-    eventually(stuck, 45)
+    eventually(lambda: failures() == ["HTTP 500, at record r3"], 45)
     assert siem.numbers() == [1, 2] and "audit_stream_failing" in world.log()
     assert state_of(world, status=1)["failure"] == "HTTP 500, at record r3"
     for wrong in (("siem", "r4"), ("other", "r3")):
         assert "is not stuck at" in world.run("audit", "skip", *wrong, status=1).output
+    is_stuck.set()
+    turns.wait(45)
     world.run("audit", "skip", "siem", "r3")
+    # The attempt that was under way fails, and the next one begins.
+    turns.wait(45)
+    turns.wait(45)
+    is_stuck.clear()
+    state = failures()
+    turns.wait(45)
+    assert state == [None]
     world.run("audit", "skip", "siem", "r3", status=1)
     siem.await_text("stream skipped", 30)
     world.stop()
@@ -167,7 +185,7 @@ def test_a_stdout_that_nobody_reads_holds_up_no_call_and_no_stop(world):
         ({"webhook": "${UNSET_HOOK}"}, "is not set"),
         ({"webhook": "${SIEM_TOKEN}"}, "Write a whole URL"),
         ({"webhook": "${SIEM_URL}", "secret": "whsec_!${SIEM_TOKEN}"}, "base64"),
-        ({"webhook": "${SIEM_URL}", "secret": "${UNSET_SECRET:-}"}, "`secret` is empty"),
+        ({"webhook": "${SIEM_URL}", "secret": "${UNSET_SECRET:-}"}, "24 random bytes"),
         ({"webhook": "${SIEM_URL}", "headers": {"X-A": "${SIEM_TOKEN}\nX-B: b"}}, "one line"),
         ({"webhook": "${SIEM_URL}", "headers": {"Content-Length": 9}}, "The gateway sets this"),
         ({"webhook": "${WITH_USER}", "headers": {"authorization": "b"}}, "not both"),
