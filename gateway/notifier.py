@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import accumulate, islice
 
 from gateway import egress, telemetry, webhooks
 from gateway.policy.resolved import Sink
@@ -20,9 +21,12 @@ _PAUSES = (0.5, 2, 10, 30, 60)
 _LONGEST_RETRY_AFTER = 900
 # Slack takes one message a second, and does not promise to show those of a burst.
 _SLACK_SECONDS = 1
+# So what waits shares a message. That has at most 50 blocks, two for each event.
+_MOST_IN_A_MESSAGE = 25
+_MESSAGE_CHARACTERS = 4000
 # A version bump changes a hundred tools at once, and nobody reads a hundred messages.
 _DRIFTS_PER_MINUTE = 20
-_FAREWELL_SECONDS = 0.5
+_FAREWELL_SECONDS = _SLACK_SECONDS + 0.5
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class Notifier:
 
 
 class _Outbox:
-    """One entry's events, delivered in order. The first stays until its last attempt is over."""
+    """One entry's events, delivered in order. Each stays until its last attempt is over."""
 
     def __init__(self, sink: Sink, http: egress.Connector) -> None:
         self.sink = sink
@@ -95,27 +99,31 @@ class _Outbox:
 
     async def _send_all(self) -> None:
         while self._events:
-            await self._send(self._events[0])
-            self._events.popleft()
-
-    async def _send(self, event: Event) -> None:
-        sink, target = self.sink, egress.Target(self._http, self.sink.url)
-        body = jsontext.encode((_for_slack if sink.kind == "slack" else _for_webhook)(event))
-        spacing = _SLACK_SECONDS if sink.kind == "slack" else 0
-        for pause in (*_PAUSES, 0):
             await asyncio.sleep(self._quiet_until - time.monotonic())
-            answer = await webhooks.post(target, _HEADERS, body, sink.key, event.id)
+            events = _sharing(self._events) if self.sink.kind == "slack" else [self._events[0]]
+            failure = await self._send(events)
+            for event in events:
+                self._events.popleft()
+                if failure is not None:
+                    kind = self.sink.kind
+                    telemetry.warning("notification_lost", sink=kind, id=event.id, cause=failure)
+
+    async def _send(self, events: Sequence[Event]) -> str | None:
+        """Why the last attempt failed, if it did."""
+        sink, target = self.sink, egress.Target(self._http, self.sink.url)
+        is_slack, pauses = sink.kind == "slack", list(_PAUSES)
+        body = jsontext.encode(_for_slack(events) if is_slack else _for_webhook(events[0]))
+        while True:
+            answer = await webhooks.post(target, _HEADERS, body, sink.key, events[0].id)
             status = answer.status
             is_final = status is not None and status < 500 and status not in (408, 429)
-            # What the receiver asks for holds for the next event too.
-            asked = 0 if is_final else max(pause, min(answer.retry_after, _LONGEST_RETRY_AFTER))
-            self._quiet_until = time.monotonic() + max(spacing, asked)
-            if is_final:
-                break
-        if answer.failure is not None:
-            telemetry.warning(
-                "notification_lost", sink=sink.kind, id=event.id, cause=answer.failure
-            )
+            asked = 0 if is_final else min(answer.retry_after, _LONGEST_RETRY_AFTER)
+            wait = max(asked, _SLACK_SECONDS if is_slack else 0)
+            if is_final or not pauses:
+                # What the receiver asks for holds for the next event too.
+                self._quiet_until = time.monotonic() + wait
+                return answer.failure
+            await asyncio.sleep(max(wait, pauses.pop(0)))
 
 
 def _hand_out(event: Event, outboxes: Iterable[_Outbox]) -> bool:
@@ -126,16 +134,29 @@ def _hand_out(event: Event, outboxes: Iterable[_Outbox]) -> bool:
     return bool(wanting)
 
 
-def _for_slack(event: Event) -> JSONObject:
+def _sharing(waiting: Iterable[Event]) -> list[Event]:
+    """The first few, which fit in one message to Slack."""
+    events = list(islice(waiting, _MOST_IN_A_MESSAGE))
+    sizes = accumulate(len(_sentence(event)) + len(event.link or "") for event in events)
+    return events[: max(1, sum(size <= _MESSAGE_CHARACTERS for size in sizes))]
+
+
+def _sentence(event: Event) -> str:
+    return html.escape(visible(event.summary)[:500], quote=False)
+
+
+def _for_slack(events: Sequence[Event]) -> JSONObject:
     """Plain text, in which a name can neither mention a channel nor pass for a link."""
-    summary = html.escape(visible(event.summary)[:500], quote=False)
-    blocks = [{"type": "section", "text": {"type": "plain_text", "text": summary, "emoji": False}}]
-    if event.link is not None:
-        link = f"<{html.escape(event.link, quote=False)}|Review it>"
-        blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": link}})
+    texts: list[JSONObject] = []
+    for event in events:
+        texts.append({"type": "plain_text", "text": _sentence(event), "emoji": False})
+        if event.link is not None:
+            link = f"<{html.escape(event.link, quote=False)}|Review it>"
+            texts.append({"type": "mrkdwn", "text": link})
+    blocks = [{"type": "section", "text": text} for text in texts]
     inert = dict.fromkeys(("mrkdwn", "unfurl_links", "unfurl_media"), False)
     # Without `parse`, Slack makes links of the URLs in `text`.
-    return {"text": summary, "blocks": blocks, "parse": "none", **inert}
+    return {"text": "\n".join(map(_sentence, events)), "blocks": blocks, "parse": "none", **inert}
 
 
 def _for_webhook(event: Event) -> JSONObject:

@@ -8,11 +8,11 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from email.utils import mktime_tz, parsedate_tz
 
 import aiohttp
 
 from gateway import egress
+from gateway.backoff import retry_after
 
 ATTEMPT_SECONDS = 10
 # Slack gives its reason as the whole body, such as `channel_is_archived`. Other text is not kept.
@@ -41,7 +41,7 @@ async def post(
                 if 200 <= response.status < 300:
                     return Answer(response.status, None)
                 failure = f"HTTP {response.status} {await _reason(response)}".rstrip()
-                wait = _seconds(response.headers.get("Retry-After", ""))
+                wait = retry_after(response.headers.get("Retry-After", ""))
                 return Answer(response.status, failure, wait)
     # A host name that cannot be encoded is a ValueError.
     except (aiohttp.ClientError, OSError, ValueError) as error:
@@ -54,16 +54,6 @@ async def _reason(response: egress.Response) -> str:
             if _REASON.fullmatch(body := await response.read(_LONGEST_REASON)):
                 return body.decode()
     return ""
-
-
-def _seconds(retry_after: str) -> float:
-    """It is a number or a date (RFC 9110, section 10.2.3)."""
-    if retry_after.isdecimal():
-        return float(retry_after)
-    with suppress(ValueError, OverflowError):
-        if date := parsedate_tz(retry_after):
-            return max(0, mktime_tz(date) - time.time())
-    return 0
 
 
 def _signature(key: bytes, id_: str, body: bytes) -> dict[str, str]:

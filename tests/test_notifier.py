@@ -4,9 +4,9 @@ import asyncio
 import base64
 import hmac
 import json
+import re
 import threading
 import time
-from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -118,7 +118,19 @@ def test_a_ticket_is_announced_once_signed_and_without_arguments(module_world, s
     assert b"confidential" not in posts(receiver, "slack", id_)[0][1]
 
 
+def test_a_burst_of_tickets_reaches_slack_in_few_messages(module_world, server, receiver):
+    host, start = module_world.host(subject="busy"), time.monotonic()
+    ids = [held(host, n=n) for n in range(40)]
+    seconds = time.monotonic() - start
+    posts(receiver, "slack", ids[-1])
+    bodies = [body for _, body in posts(receiver, "slack", "busy asks")]
+    assert re.findall(r"/approvals/([^|]+)", b"".join(bodies).decode())[-40:] == ids
+    assert len(bodies) <= seconds + 4
+    assert all(len(json.loads(body)["blocks"]) <= 50 for body in bodies)
+
+
 def test_a_name_stays_text_in_slack(module_world, server, receiver):
+    posts(receiver, "slack", held(module_world.host(), sent="before"))
     id_ = held(module_world.host(subject="<!channel> <http://x.example|*ok*> &"))
     message = json.loads(posts(receiver, "slack", id_)[0][1])
     words, link = (block["text"] for block in message["blocks"])
@@ -179,8 +191,8 @@ def test_drift_is_announced_without_the_definition(module_world, server, receive
     assert b"Poisoned" not in post[1] + posts(receiver, "slack_drift", "differs")[0][1]
 
 
-def waits_of(receiver, monkeypatch, kind, statuses, retry_after="", summary="A summary."):
-    """Announces two events, and gives the pause before each post. No pause is taken."""
+def waits_of(receiver, monkeypatch, kind, statuses, retry_after="", summary="&" * 500):
+    """Announces two events, too long for one message. Gives the pauses, none of which is taken."""
     waits, sleep = [], asyncio.sleep
     receiver.statuses["busy"], receiver.retry_after = statuses, retry_after
     url = f"http://127.0.0.1:{receiver.server_port}/busy"
@@ -222,16 +234,29 @@ def test_posts_keep_the_receivers_pace(receiver, monkeypatch, kind, statuses, re
     assert waits_of(receiver, monkeypatch, kind, statuses, retry_after) == waits
 
 
-def test_retry_after_may_be_a_date(receiver, monkeypatch):
-    date = formatdate(time.time() + 600, usegmt=True)
+@pytest.mark.parametrize("form", ["%a, %d %b %Y %T GMT", "%A, %d-%b-%y %T GMT", "%a %b %e %T %Y"])
+def test_retry_after_may_be_a_date(receiver, monkeypatch, form):
+    date = time.strftime(form, time.gmtime(time.time() + 600))
     assert 500 < waits_of(receiver, monkeypatch, "webhook", [503], date)[1] <= 600
 
 
 @pytest.mark.parametrize("character", ["&", "\u202e", "\U0001f600"])
 def test_a_long_name_fits_slacks_block(receiver, monkeypatch, character):
     waits_of(receiver, monkeypatch, "slack", [], summary=character * 5000)
-    (block,) = json.loads(receiver.posts["busy"][-1][1])["blocks"]
+    block = json.loads(receiver.posts["busy"][-1][1])["blocks"][0]
     assert 500 <= len(block["text"]["text"].encode("utf-16-le")) // 2 <= 3000
+
+
+@pytest.mark.slow
+def test_a_stop_waits_for_slacks_next_turn(world, receiver):
+    world.env |= {"HOOK": f"http://127.0.0.1:{receiver.server_port}/slack", "no_proxy": "*"}
+    world.start({"one": world.scripted().entry()}, notify=[{"slack": "${HOOK}"}])
+    host = world.host()
+    posts(receiver, "slack", held(host, n=1))
+    last = held(host, n=2)
+    world.stop()
+    assert "notification_lost" not in world.log()
+    assert len(posts(receiver, "slack", last)) == 1
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import aiohttp
 
 from gateway import egress
-from gateway.backoff import Backoff
+from gateway.backoff import Backoff, retry_after
 from gateway.curation.evaluation.answers import Answers, key_of
 from gateway.curation.evaluation.dialects import DIALECTS
 from gateway.curation.evaluation.scores import Method
@@ -36,7 +36,7 @@ _ADDRESS_CURE = "Check --model, --api and --endpoint, which usually ends in /v1.
 class _Passing(Exception):
     """A failure that another attempt may not meet."""
 
-    def __init__(self, message: str, wait: int = 0) -> None:
+    def __init__(self, message: str, wait: float = 0) -> None:
         super().__init__(message)
         self.wait = wait
 
@@ -116,8 +116,7 @@ class Endpoint:
             return content
         said = f"{response.status}: {self._quote(content)}"
         if response.status in (408, 429) or response.status >= 500:
-            wanted = response.headers.get("Retry-After", "")[:5]
-            raise _Passing(said, int(wanted) if wanted.isdecimal() else 0)
+            raise _Passing(said, retry_after(response.headers.get("Retry-After", "")))
         cure = _CURES.get(response.status, _ADDRESS_CURE)
         raise GatewayError(f"{self._url} answered {said}\n{cure}")
 
