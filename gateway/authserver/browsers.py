@@ -98,7 +98,7 @@ class Browsers:
                 "Sign in from the command line",
                 "This gateway has no identity provider. On its machine, run `gateway login` and "
                 "open the link that it prints in this browser.",
-                status=401,
+                status=403,
             )
             self.remember(response, "return", here)
             return response

@@ -71,7 +71,7 @@ class Client(ClientMixin):
         return scope or ""
 
     def check_client_secret(self, client_secret: str) -> bool:
-        return hmac.compare_digest(_fingerprint_of(client_secret), self.secret_fingerprint or "")
+        return hmac.compare_digest(fingerprint(client_secret), self.secret_fingerprint or "")
 
     def check_endpoint_auth_method(self, method: str, endpoint: str) -> bool:
         if self.keys:
@@ -86,14 +86,6 @@ class Client(ClientMixin):
         if grant_type == "client_credentials":
             return self.is_configured and not self.redirect_uris
         return bool(self.redirect_uris)
-
-
-def _fingerprint_of(secret: str) -> str:
-    """In HTTP Basic a space is sent as `+` (RFC 6749, section 2.3.1), which Authlib leaves so.
-
-    Many clients encode nothing and mean a plus by it, so the two count as one character.
-    """
-    return fingerprint(secret.replace(" ", "+"))
 
 
 def _without_local_port(uri: str) -> str:
@@ -127,7 +119,7 @@ class Clients:
                 keys = [from_pem(pem)] if pem else []
             except ValueError as error:
                 raise GatewayError(f"auth.clients.{id_}.public_key: {error}") from None
-            provenance, stored = "set up by the gateway's team", secret and _fingerprint_of(secret)
+            provenance, stored = "set up by the gateway's team", secret and fingerprint(secret)
             self._configured[id_] = Client(
                 id_, id_, provenance, client.redirect_uris, stored, keys, is_configured=True
             )
@@ -202,7 +194,7 @@ def register(keys: Keys, wanted: Any) -> JSONObject:
     secret = None if method == "none" else secrets.token_urlsafe(32)
     name, uris = _name(wanted), _redirects(wanted)
     return {
-        "client_id": keys.seal([name, uris, secret and _fingerprint_of(secret)], "client"),
+        "client_id": keys.seal([name, uris, secret and fingerprint(secret)], "client"),
         "client_id_issued_at": int(time.time()),
         **({"client_secret": secret, "client_secret_expires_at": 0} if secret else {}),
         "client_name": name,

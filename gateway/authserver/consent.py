@@ -3,6 +3,7 @@
 Consent is never remembered, so no client can ride on one that was given to another.
 """
 
+from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from authlib.oauth2 import OAuth2Error
@@ -22,6 +23,7 @@ from gateway.protocol.catalog import Kind
 AUTHORIZE_PATH = "/oauth/authorize"
 CONSENT_PATH = "/oauth/consent"
 _REFUSED = "This connection was refused"
+_DECLINED = ("Nothing was connected", "You can close this page.")
 _REGISTER_AGAIN = "Remove the app from your host and add it again."
 
 
@@ -84,18 +86,18 @@ class Consent:
                     raise AccessDeniedError(why, state=asked.get("state"), redirect_uri=destination)
             except OAuth2Error as error:
                 cause = error.error
-                if _may_redirect(error.redirect_uri, request.client, person):
-                    return server.handle_error_response(request, error)
                 status = 403 if isinstance(error, AccessDeniedError) else 400
                 cure = [_REGISTER_AGAIN] if isinstance(error, InvalidClientError) else []
-                why = f"{error.error}: {error.description}"
-                return pages.render(_REFUSED, why, *cure, status=status)
+                words = (_REFUSED, f"{error.error}: {error.description}", *cure)
+                answer = server.handle_error_response(request, error)
+                return _without_access(answer, request.client, person, words, status)
             if is_allowed is None:
                 return self._page(asked, person, request.client, app, destination or "")
-            user, cause = (person.login, None) if is_allowed else (None, "The person declined.")
-            if not is_allowed and not _may_redirect(destination, request.client, person):
-                return pages.render("Nothing was connected", "You can close this page.")
-            return server.create_authorization_response(request, user, grant)
+            if is_allowed:
+                return server.create_authorization_response(request, person.login, grant)
+            cause = "The person declined."
+            answer = server.create_authorization_response(request, None, grant)
+            return _without_access(answer, request.client, person, _DECLINED, 200)
 
         response = await self._authority.run(step)
         if cause is not None:
@@ -105,7 +107,6 @@ class Consent:
     def _page(
         self, asked: QueryParams, person: Person, client: Client, app: App, destination: str
     ) -> Response:
-        url = urlsplit(destination)
         # Writes come first, since a long list scrolls.
         tools = sorted(app.offers[Kind.TOOL].items(), key=lambda item: item[1].read_only)
         offered = [
@@ -120,9 +121,7 @@ class Consent:
             f"Connect to {app.name}?",
             template="consent.html",
             client=client,
-            destination=url.netloc
-            if url.scheme in ("http", "https")
-            else f"{url.scheme}://{url.netloc}",
+            destination=_place(destination),
             is_local=is_local(destination),
             person=person.login.display_name,
             scopes=sorted(scopes_for(app, asked.get("scope"))),
@@ -132,9 +131,27 @@ class Consent:
         )
 
 
-def _may_redirect(uri: str | None, client: Client | None, person: Person | None) -> bool:
+def _place(uri: str) -> str:
+    url = urlsplit(uri)
+    return url.netloc if url.scheme in ("http", "https") else f"{url.scheme}://{url.netloc}"
+
+
+def _without_access(
+    answer: Response,
+    client: Client | None,
+    person: Person | None,
+    words: Sequence[str],
+    status: int,
+) -> Response:
     """Anyone can register any site. Sending a browser there without consent is an open redirect.
 
-    A host on loopback is told, but only once the person has signed in (RFC 9700, section 4.11.2).
+    So a person must have signed in, and beyond loopback they choose (RFC 9700, section 4.11.2).
     """
-    return bool(uri and client and (client.is_configured or (person and uri.startswith("http://"))))
+    link = answer.headers.get("location")
+    if link and client and client.is_configured:
+        return answer
+    if link is None or client is None or person is None:
+        return pages.render(*words, status=status)
+    if link.startswith("http://"):
+        return answer
+    return pages.render(*words, status=status, template="tell.html", link=link, place=_place(link))

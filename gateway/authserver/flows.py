@@ -1,11 +1,14 @@
 """Authlib's flows, with what it leaves out: a fixed resource, S256 for all, and rotation."""
 
+import base64
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
+from urllib.parse import unquote_plus
 
 from authlib.oauth2 import rfc6749
 from authlib.oauth2.rfc6749 import InvalidClientError, OAuth2Request
+from authlib.oauth2.rfc6749.util import extract_basic_authorization
 from authlib.oauth2.rfc7636 import CodeChallenge
 from authlib.oauth2.rfc9207 import IssuerParameter
 from starlette.datastructures import QueryParams
@@ -131,6 +134,23 @@ class _NamedIssuer(IssuerParameter):
         return self._url
 
 
+def _by_http_basic(
+    query_client: Callable[[str], Client | None], request: OAuth2Request[Client, Any]
+) -> Client | None:
+    """The secret is form-encoded (RFC 6749, section 2.3.1), but many clients send it as it is.
+
+    Authlib's reading is neither: it decodes `%41`, and leaves `+`.
+    """
+    id_, secret = extract_basic_authorization(request.headers)
+    if not id_ or not secret:
+        return None
+    if (client := query_client(id_)) is None:
+        raise InvalidClientError("The client does not exist on this server.", status_code=401)
+    pair = base64.b64decode(str(request.headers.get("Authorization")).split(None, 1)[1]).decode()
+    sent = pair.partition(":")[2]
+    return client if any(map(client.check_client_secret, (sent, unquote_plus(sent)))) else None
+
+
 class Server(rfc6749.AuthorizationServer[Client, Login, Response]):
     """Serves one request, inside one transaction."""
 
@@ -144,6 +164,7 @@ class Server(rfc6749.AuthorizationServer[Client, Login, Response]):
         self.register_grant(_RefreshGrant)
         self.register_grant(_ServiceGrant)
         self.register_extension(_NamedIssuer(issuance.policy.public_url))
+        self.register_client_auth_method("client_secret_basic", _by_http_basic)
         self.register_client_auth_method("private_key_jwt", self._by_signed_jwt)
 
     def query_client(self, client_id: str) -> Client | None:

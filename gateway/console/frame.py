@@ -151,7 +151,7 @@ class Frame:
             "This browser is not signed in",
             "If you run this gateway, sign in as its manual describes under Console, and you "
             "will be brought back here. If not, send this link to the team that does.",
-            status=401,
+            status=403,
         )
         self._browsers.remember(response, "return", self._policy.public_url + request.scope["path"])
         return response

@@ -87,7 +87,7 @@ def expiry(claims: JSONObject, holder: Caller | None) -> float:
 
 def is_bound(claims: JSONObject) -> bool:
     """To a key (RFC 9449, section 6) or a certificate (RFC 8705, section 3) of its holder's."""
-    return claims.get("cnf") is not None or str(claims.get("token_type")).lower() == "dpop"
+    return bool(claims.get("cnf")) or str(claims.get("token_type")).lower() == "dpop"
 
 
 def is_access_token(header: JSONObject, claims: JSONObject, login_client: str | None) -> bool:

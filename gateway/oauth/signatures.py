@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from joserfc import jwk, jws
+from joserfc import jwk, jws, util
 from joserfc.errors import JoseError, SecurityWarning
 
 from gateway.protocol import jsontext
@@ -14,15 +14,22 @@ from gateway.protocol.jsontext import JSONObject
 
 ALGORITHMS = [
     *(family + size for family in ("RS", "PS", "ES") for size in ("256", "384", "512")),
-    *("EdDSA", "Ed25519"),
+    *("EdDSA", "Ed25519", "Ed448"),
 ]
 LONGEST_TOKEN = 16_384
 _REGISTRY = jws.JWSRegistry(algorithms=ALGORITHMS, strict_check_header=False)
 _REGISTRY.max_header_length = LONGEST_TOKEN
-_BY_CURVE = {"P-256": "ES256", "P-384": "ES384", "P-521": "ES512", "Ed25519": "Ed25519"}
+_BY_CURVE = {
+    "P-256": "ES256",
+    "P-384": "ES384",
+    "P-521": "ES512",
+    "Ed25519": "Ed25519",
+    "Ed448": "Ed448",
+}
+KINDS = f"RSA (2,048 bits or more), {', '.join(_BY_CURVE)}"
 # RFC 9864 renames the algorithm and weakens nothing. Issuers still send the old name.
 warnings.filterwarnings("ignore", "EdDSA is deprecated", SecurityWarning)
-# RFC 7518, section 3.3. The library only warns of a shorter key, and here it is refused.
+# RFC 7518, sections 3.3 and 3.5. The library only warns of a shorter key, and here it is refused.
 _FEWEST_RSA_BITS = 2048
 warnings.filterwarnings("ignore", "Key size should be", SecurityWarning)
 
@@ -39,7 +46,9 @@ class UnverifiedJwt:
         with suppress(JoseError, ValueError, TypeError, RecursionError):
             if len(token) <= LONGEST_TOKEN:
                 signature = jws.extract_compact(token.encode("ascii"), registry=_REGISTRY)
-                header, claims = signature.headers(), jsontext.parse(signature.payload)
+                # It also takes UTF-16 (RFC 8725, section 3.7) and repeated keys there.
+                header = jsontext.parse(util.urlsafe_b64decode(signature.segments["header"]))
+                claims = jsontext.parse(signature.payload)
                 if isinstance(claims, dict) and isinstance(header, dict):
                     return cls(header, claims, signature)
         return None
@@ -57,21 +66,24 @@ def public_keys(key_set: Any) -> Iterator[jwk.Key]:
         if isinstance(entry, dict) and entry.get("use") != "enc":
             with suppress(JoseError, ValueError, KeyError, TypeError):
                 # A symmetric or private key in a public document would let every reader sign.
-                if not (key := jwk.import_key(entry)).is_private and _is_strong(key):
+                if not (key := jwk.import_key(entry)).is_private and _is_usable(key):
                     yield key
 
 
 def from_pem(pem: str) -> jwk.Key:
     """Raises ValueError, whose message holds nothing of the key."""
     for kind in (jwk.RSAKey, jwk.ECKey, jwk.OKPKey):
-        with suppress(JoseError, ValueError, TypeError):
-            if _is_strong(key := kind.import_key(pem)):
+        # The library has no name for some curves, which is a KeyError.
+        with suppress(JoseError, ValueError, KeyError, TypeError):
+            if _is_usable(key := kind.import_key(pem)):
                 return key
-    raise ValueError("It is not an unencrypted RSA (2,048 bits or more), EC or Ed25519 key in PEM.")
+    raise ValueError(f"It is not an unencrypted key in PEM. These kinds work: {KINDS}.")
 
 
-def _is_strong(key: jwk.Key) -> bool:
-    return not isinstance(key, jwk.RSAKey) or key.public_key.key_size >= _FEWEST_RSA_BITS
+def _is_usable(key: jwk.Key) -> bool:
+    if isinstance(key, jwk.RSAKey):
+        return key.public_key.key_size >= _FEWEST_RSA_BITS
+    return key.get("crv") in _BY_CURVE
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,7 +9,7 @@ from tests.authserver.parties import CALLBACK, Browser, Client
 from tests.egress.test_egress import certificate, relay
 from tests.identity.provider import Key, Provider, knock
 
-BOT_SECRET = "the secret of a service"
+BOT_SECRET = "a service's secret, with + and %41"
 
 
 class Company(ExitStack):

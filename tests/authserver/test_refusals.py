@@ -1,5 +1,6 @@
 """Bad tokens and flows, each refused with its own status, and none with a failure of ours."""
 
+import json
 import time
 from urllib.parse import parse_qsl, urlsplit
 
@@ -80,6 +81,11 @@ class Attempt:
         return self.call(
             self.provider.signed(header, **{"sub": "ana", "aud": self.client.resource, **claims})
         )
+
+    def call_with_header_in(self, encoding):
+        key, claims = self.provider.key, {"iss": self.provider.url, "sub": "ana", "exp": 2**32}
+        header = json.dumps(key.header).encode(encoding)
+        return self.call(compact(header, claims | {"aud": self.client.resource}, key.sign))
 
     def call_opaque(self, **answer):
         good = {"active": True, "sub": "ana", "aud": self.client.resource}
@@ -181,6 +187,10 @@ TABLE = {
     "wrong secret": (lambda a: a.service(secret="x"), UNKNOWN),
     "no secret": (lambda a: a.service(secret=None), UNKNOWN),
     "service without a resource": (lambda a: a.service(resource=None), TARGET),
+    "secret with a plus for a space": (
+        lambda a: a.service(secret=BOT_SECRET.replace(" ", "+")),
+        UNKNOWN,
+    ),
     "host as a service": (lambda a: a.service("portal"), (400, "unauthorized_client")),
     "registered client as a service": (
         lambda a: Client.registered(a.company.url, token_endpoint_auth_method=None).for_itself(),
@@ -227,6 +237,7 @@ TABLE = {
     "ID token by its nonce": (lambda a: a.call_signed(nonce="x"), TOKEN),
     "ID token by its type": (lambda a: a.call_signed(typ="ID"), TOKEN),
     "ID token by its audience": (lambda a: a.call_signed(aud=[CLIENT, a.client.resource]), TOKEN),
+    "header in UTF-16": (lambda a: a.call_with_header_in("utf-16"), TOKEN),
     "ID token of a service account": (lambda a: a.call_signed(azp="ana"), TOKEN),
     "inactive opaque token": (lambda a: a.call_opaque(active=False, error="expired"), TOKEN),
     "opaque token of another issuer": (lambda a: a.call_opaque(iss=FAR), TOKEN),
@@ -291,10 +302,14 @@ def test_it_is_refused(company, name):
     ],
 )
 def test_a_token_that_is_bound_to_its_holder_is_no_bearer_token(company, way, bound):
-    assert way(Attempt(company), cnf=None).status_code == 200
+    assert [way(Attempt(company), cnf=none).status_code for none in (None, {})] == [200, 200]
     response = way(Attempt(company), **bound)
     assert refusal(response) == TOKEN
     assert "bound to a key or certificate" in response.headers["www-authenticate"]
+
+
+def test_the_header_that_is_refused_in_utf_16_is_good_in_utf_8(company):
+    assert Attempt(company).call_with_header_in("utf-8").status_code == 200
 
 
 def test_a_client_whose_document_has_gone_bad_gets_a_challenge(company):

@@ -71,7 +71,7 @@ def alone(module_world):
 def test_a_link_from_the_command_line_signs_in_once(alone):
     client, browser = Client.registered(alone.url), Browser(alone.url)
     asked = browser.open(client.link())
-    assert asked.status_code == 401 and "gateway login" in asked.text
+    assert asked.status_code == 403 and "gateway login" in asked.text
     link = alone.run("login", "--subject", "ana", "--group", "sre").stdout.strip()
     assert http().head(link).status_code == 405
     assert "Connect to main?" in browser.open(link).text

@@ -1,9 +1,10 @@
 """A host that knows only an app's URL gets a person signed in, and keeps them so."""
 
 import html
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import quote, quote_plus
+from urllib.parse import parse_qsl, quote, quote_plus
 
 import pytest
 
@@ -114,6 +115,24 @@ def test_a_parameter_without_a_value_counts_as_left_out(company):
 def test_a_secret_in_http_basic_may_be_form_encoded(company, encode):
     form = {"grant_type": "client_credentials", "resource": f"{company.url}/mcp/ops"}
     granted(http().post(f"{company.url}/oauth/token", data=form, auth=("bot", encode(BOT_SECRET))))
+
+
+@pytest.mark.parametrize("redirect", ["https://far.example/back", "cursor://host/back"])
+def test_a_person_can_tell_any_host_that_it_got_no_access(company, redirect):
+    client, browser = Client.registered(company.url, redirect), company.person()
+    declined = browser.decide(browser.open(client.link()), "deny")
+    no_caller = browser.open(client.link(resource=f"{company.url}/mcp/ops"))
+    for page, status in ((declined, 200), (no_caller, 403)):
+        assert page.status_code == status
+        (link,) = re.findall(r'<a href="(.*?)"', page.text)
+        place, _, query = html.unescape(link).partition("?")
+        told = {"error": "access_denied", "state": "a b&c", "iss": company.url}
+        assert place == redirect and told.items() <= dict(parse_qsl(query)).items()
+    stranger = http().get(client.link(resource=None))
+    faults = ({}, {"response_type": "token"}, {"response_type": None}, {"state": ["a", "b"]})
+    unlisted = [client.link(redirect_uri="https://other.example/", **fault) for fault in faults]
+    for page in (stranger, *map(browser.open, unlisted)):
+        assert page.status_code == 400 and "<a " not in page.text
 
 
 def test_a_refresh_token_used_twice_ends_its_grant_and_no_other(company):

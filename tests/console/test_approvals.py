@@ -158,7 +158,7 @@ def test_without_a_provider_the_operator_decides_but_never_their_own_call(world)
     world.start({"one": world.scripted().entry()})
     host, browser = world.host(), Browser(world.url)
     id_ = held(host)
-    assert browser.open(f"{world.url}/console/approvals/{id_}").status_code == 401
+    assert browser.open(f"{world.url}/console/approvals/{id_}").status_code == 403
     own = browser.open(world.run("login", "--subject", "ana").stdout.strip())
     assert "Waiting for approval" in own.text and not can_decide(own)
     assert f"gateway approvals approve {id_}" in own.text

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
-from joserfc import jwk
+from joserfc import jwk, jwt
 
-from gateway.oauth.signatures import from_pem
+from gateway.oauth.signatures import Signer, UnverifiedJwt, from_pem, public_keys
 from tests.identity.provider import ABSENT, Key, compact, hs256, knock, part
 from tests.support.world import eventually
 
@@ -151,6 +151,15 @@ def test_a_short_rsa_key_in_the_policy_is_refused():
     assert from_pem(KEYS[0].public.as_pem().decode())
     with pytest.raises(ValueError, match="2,048 bits"):
         from_pem(SHORT.public.as_pem().decode())
+
+
+@pytest.mark.parametrize("curve", ["P-256", "P-384", "P-521", "Ed25519", "Ed448"])
+def test_a_key_on_each_curve_that_is_accepted_signs_and_verifies(curve):
+    key = jwk.generate_key("EC" if curve.startswith("P-") else "OKP", curve)
+    signer = Signer(from_pem(key.as_pem(private=True).decode()))
+    token = jwt.encode({"alg": signer.algorithm}, {}, signer.key, [signer.algorithm])
+    (public,) = public_keys({"keys": [key.as_dict(private=False)]})
+    assert UnverifiedJwt.read(token).is_signed_by(public)
 
 
 def test_an_issuer_that_was_down_at_the_start_refuses_until_it_is_back(issuers, status):

@@ -24,8 +24,8 @@ _FRESH_SECONDS = 300
 _PROBE_SECONDS = 5
 _MOST_SCOPES = 100
 _SCOPE = re.compile(r"[!#-\[\]-~]{1,200}")
-# A scheme, or a parameter with its value (RFC 9110, section 11.6.1).
-_PART = re.compile(r'([\w.~+-]+)(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?')
+# A scheme, or a parameter with its value (RFC 9110, section 11.2).
+_PART = re.compile(r'([^\s,="]+)(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?')
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,8 +42,8 @@ def _signer(server: str, pem: str) -> signatures.Signer:
         if (key := signatures.from_pem(pem)).is_private:
             return signatures.Signer(key)
     raise GatewayError(
-        f"servers.{server}.oauth.private_key: Give an unencrypted RSA (2,048 bits or more), EC or "
-        "Ed25519 private key in PEM."
+        f"servers.{server}.oauth.private_key: Give an unencrypted private key in PEM. "
+        f"These kinds work: {signatures.KINDS}."
     )
 
 

@@ -8,6 +8,7 @@ import httpx2
 import pytest
 import yaml
 from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, x25519
 
 from gateway.upstream.oauth.discovery import Challenge
 from tests.config.folder import Folder
@@ -69,6 +70,7 @@ def test_the_manuals_examples_pass_check_without_their_secrets(tmp_path):
     [
         (["Basic scope=x"], None),
         (["bearer"], Challenge()),
+        (["Negotiate a/b+c==, Bearer title*=UTF-8''a, error=e"], Challenge(error="e")),
         (['Bearer realm="scope=\\"x\\"",scope="a b", DPoP scope=c'], Challenge(None, ("a", "b"))),
         (
             ["Basic", "Bearer error=e, resource_metadata=http://a/b"],
@@ -94,8 +96,14 @@ def test_pin_signs_a_jwt_and_can_replace_or_omit_the_resource(own_stage):
     own_stage.write_policy()
     assert "status 401" in world.run("pin", "service", "--check", status=2).stderr
     assert len(vendor.asked("token", resource="api://other")) <= 3
-    world.env["PEM"] = key.public.as_pem().decode()
-    assert "private key in PEM" in world.run("pin", "service", status=2).stderr
+    odd = (
+        x25519.X25519PrivateKey.generate(),
+        *map(ec.generate_private_key, (ec.SECP256K1(), ec.SECP224R1())),
+    )
+    pems = [each.private_bytes(serialization.Encoding.PEM, *form) for each in odd]
+    for pem in (key.public.as_pem(), *pems):
+        world.env["PEM"] = pem.decode()
+        assert "private key in PEM" in world.run("pin", "service", status=2).stderr
 
 
 @pytest.mark.parametrize(("name", "paste"), [("legacy", False), ("inhouse", True)])
