@@ -10,12 +10,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.app.test_tls import refusal
 from tests.app.test_workers import logged
 from tests.egress.test_egress import relay
 from tests.support.certificates import authority, mount
 from tests.support.hosts import LEGACY, reason, said
-from tests.support.world import eventually
+from tests.support.world import WAIVER, eventually
 from tests.upstream.oauth.peers import Authority, Protected
 
 PAGE = (Path(__file__).parents[2] / "docs/tls.md").read_text()
@@ -256,7 +255,8 @@ def test_a_ca_can_be_shared_and_a_copied_key_cannot(world, server):
         world.run("pin", "--yes")
         world.run("check")
         write(own, CLIENTS.issue("reissued", private=own.private))
-        assert "`a` and `b` have the same key" in refusal(world, status=1)
+        refused = world.run("serve", "--port", str(world.port), *WAIVER, status=1)
+        assert "`a` and `b` have the same key" in refused.stderr
         assert "have the same key" in world.run("doctor", status=1).stdout
 
 
