@@ -1,4 +1,4 @@
-"""What holds for the manual as a whole. Each page's examples run with its feature's tests."""
+"""What holds for the manual and the layout. Each page's examples run with its feature's tests."""
 
 import re
 from pathlib import Path
@@ -50,3 +50,12 @@ def test_the_readmes_commands_are_among_those_that_getting_started_runs():
 def test_the_architecture_names_every_package():
     names = {path.stem for path in ROOT.glob("gateway/[a-z]*") if path.stem != "py"}
     assert names <= set(re.findall(r"`(\w+)`", (ROOT / "docs/architecture.md").read_text()))
+
+
+def test_no_module_imports_a_test_module():
+    """What tests share belongs in tests/support, or in a plain module of their folder."""
+    statement = re.compile(r"^ *(?:from \S+ import \([^)]*|(?:from \S+ )?import .*)", re.MULTILINE)
+    modules = [*ROOT.glob("tests/**/*.py"), *ROOT.glob("benchmarks/**/*.py")]
+    ours = (path for path in modules if "node_modules" not in path.parts)
+    found = ((path, each) for path in ours for each in statement.findall(path.read_text()))
+    assert [(path, each) for path, each in found if re.search(r"\btest_", each)] == []

@@ -1,8 +1,6 @@
 """Tickets and drift are announced, without arguments, and no call waits for that."""
 
 import asyncio
-import base64
-import hmac
 import json
 import re
 import threading
@@ -16,10 +14,9 @@ from gateway import egress, notifier
 from gateway.policy.resolved import Sink
 from tests.approvals.desk import held
 from tests.support.hosts import reason
+from tests.support.signatures import KEY, SECRET, verify_signature
 from tests.support.world import eventually, tool
 
-KEY = bytes(range(32))
-SECRET = "whsec_" + base64.b64encode(KEY).decode()
 PLAIN_SECRET = "a long secret in plain words"
 HIDDEN = "T000-a-secret-part"
 SINKS = ("slack", "signed", "drift", "hanging", "gone", "slack_drift", "busy")
@@ -82,15 +79,6 @@ def posts(receiver, sink, about, count=1):
         return len(matching) >= count and matching
 
     return eventually(found)
-
-
-def verify_signature(headers, body, key=KEY):
-    """Written from the Standard Webhooks specification."""
-    assert "." not in headers["webhook-id"]
-    signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + body
-    version, signature = headers["webhook-signature"].split(",")
-    assert (version, base64.b64decode(signature)) == ("v1", hmac.digest(key, signed, "sha256"))
-    assert abs(int(headers["webhook-timestamp"]) - time.time()) < 300
 
 
 def verified(post, key=KEY):

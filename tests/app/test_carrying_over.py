@@ -10,7 +10,7 @@ import pytest
 
 from gateway.upstream.launch.protection import Protected
 from gateway.upstream.sandbox.reach import Reach
-from tests.app.test_reload import events, only, pid_of
+from tests.app.reloading import only, pid_of
 from tests.support.hosts import LEGACY, reason, said
 from tests.support.world import SCRIPTED, WAIVER, eventually, tool
 from tests.upstream.oauth.peers import Authority
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 
 
 def reload(world, *policy, **more):
-    before = len(events(world, "loaded"))
+    before = len(world.policy_events("loaded"))
     world.write_policy(*policy, **more)
     eventually(lambda: world.log().count('"reloaded"') == before)
 
@@ -111,7 +111,7 @@ def test_a_sandbox_that_reaches_a_new_secret_is_replaced(world):
     (reached / "key").write_text("second-0123456789abcdef")
     (world.folder / "next").symlink_to(reached / "key")
     (world.folder / "next").replace(link)
-    eventually(lambda: events(world, "retired"))
+    eventually(lambda: world.policy_events("retired"))
     assert pid_of(host) != pid
     eventually(lambda: not psutil.pid_exists(pid))
 
@@ -140,7 +140,7 @@ def test_a_search_finds_what_the_new_policy_lists_and_a_swapped_folder_counts(wo
     world.write_policy(servers, only("write", search=True))
     (world.folder / "next").symlink_to("second")
     (world.folder / "next").replace(link)
-    eventually(lambda: events(world, "retired"))
+    eventually(lambda: world.policy_events("retired"))
     assert ("Reads" in found(), "Writes" in found()) == (False, True)
 
 
@@ -149,7 +149,7 @@ def test_sign_ins_and_an_issuers_keys_outlast_an_edit_but_not_their_removal(worl
         host, _ = stage.serve().connected("legacy", "ana")
         first = said(host.call("read"))
         stage.write_policy(limits={"rate": "100/s"})
-        eventually(lambda: events(world, "retired"))
+        eventually(lambda: world.policy_events("retired"))
         assert said(host.call("read")) == first
 
         stage.servers["legacy"]["oauth"]["scopes"] = ["wider"]

@@ -8,21 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from tests.support.calls import FORM
+from tests.app.reloading import only, pid_of
+from tests.support.calls import FORM, YES
 from tests.support.hosts import LEGACY, MODERN, reason, said
 from tests.support.world import eventually, tool
 from tests.telemetry.scraper import OPEN, SECRET, scrape
 
-ACCEPT = {"action": "accept", "content": {}}
 LISTEN = {"notifications": {"toolsListChanged": True}}
-
-
-def only(*names, **more):
-    return {"main": {"tools": {"one": list(names)}, **more}}
-
-
-def pid_of(host, name="read"):
-    return said(host.call(name, do="count"))["pid"]
 
 
 def test_an_edit_is_served_and_heard_of_while_its_server_stays_up(world):
@@ -41,18 +33,15 @@ def test_an_edit_is_served_and_heard_of_while_its_server_stays_up(world):
         assert modern.tools() == legacy.tools() == ["read"]
         assert said(modern.call("read", do="count")) == {"count": 2, "pid": pid}
         # The streams have moved on, so nothing holds the first policy.
-        first, second = (each["policy"] for each in events(world, "loaded"))
-        assert [each["policy"] for each in eventually(lambda: events(world, "retired"))] == [first]
+        first, second = (each["policy"] for each in world.policy_events("loaded"))
+        retired = eventually(lambda: world.policy_events("retired"))
+        assert [each["policy"] for each in retired] == [first]
         assert [each["policy"] for each in world.audit(kind="call")] == [first, second]
 
         world.write_policy(servers, only("read", callers=["group:others"]))
         assert "method" not in next(heard, {})
         assert next(heard_too, None) is None
     assert modern.post(modern.message("tools/list")).status_code == 403
-
-
-def events(world, name):
-    return [each for each in world.audit(kind="policy") if each["detail"]["event"] == name]
 
 
 def test_a_bad_policy_leaves_the_last_good_one_serving_and_says_so(world):
@@ -63,7 +52,7 @@ def test_a_bad_policy_leaves_the_last_good_one_serving_and_says_so(world):
     failing = {"name": "writes", "app": "main", "call": "one.write", "expect": "allow"}
     world.write_policy(servers, only("read", "write"), tests=[failing], **OPEN)
 
-    (record,) = eventually(lambda: events(world, "reload_failed"))
+    (record,) = eventually(lambda: world.policy_events("reload_failed"))
     assert "policy.yaml" in record["detail"]["cause"]
     assert "writes" in record["detail"]["cause"]
     assert record["id"] in world.log()
@@ -71,7 +60,7 @@ def test_a_bad_policy_leaves_the_last_good_one_serving_and_says_so(world):
     assert host.tools() == ["read"]
 
     (world.policies / "policy.yaml").unlink()
-    eventually(lambda: len(events(world, "reload_failed")) == 2)
+    eventually(lambda: len(world.policy_events("reload_failed")) == 2)
     assert said(host.call("read")) == {}
 
     world.write_policy(servers, only("read", "write"), **OPEN)
@@ -130,14 +119,14 @@ def test_a_replaced_server_finishes_its_calls_and_questions_and_then_ends(world)
         world.write_policy({"one": server.entry(env={"STEP": "2"})})
         eventually(lambda: pid_of(host) != old)
         assert said(host.call("read", do="environment"))["STEP"] == "2"
-        assert not events(world, "retired")
+        assert not world.policy_events("retired")
         pause.unlink()
         assert said(running.result()) == "done"
-    eventually(lambda: events(world, "retired"))
+    eventually(lambda: world.policy_events("retired"))
 
-    answers = dict.fromkeys(parked["inputRequests"], ACCEPT)
+    answers = dict.fromkeys(parked["inputRequests"], YES)
     retry = {**params, "inputResponses": answers, "requestState": parked["requestState"]}
-    assert said(host.result("tools/call", retry)) == [ACCEPT]
+    assert said(host.result("tools/call", retry)) == [YES]
     eventually(lambda: not psutil.pid_exists(old))
 
 
@@ -150,7 +139,7 @@ def test_a_new_pin_lifts_a_hold_and_other_edits_do_not(world):
     eventually(lambda: "read" not in host.tools())
 
     world.write_policy({"one": server.entry(recheck="200ms")})
-    eventually(lambda: events(world, "retired"))
+    eventually(lambda: world.policy_events("retired"))
     assert reason(host.call("read")) == "definition_changed"
     assert len(world.audit(kind="drift")) == 1
 
@@ -172,7 +161,7 @@ def test_a_subscription_ends_when_the_policy_takes_its_resource_away(world, revi
         host.result("resources/subscribe", {"uri": uri})
     with host.stream(listen) as heard:
         world.write_policy(servers, only("read", resources={"one": ["n://kept"]}))
-        eventually(lambda: events(world, "retired"))
+        eventually(lambda: world.policy_events("retired"))
         for uri in uris:
             update = {"method": "notifications/resources/updated", "params": {"uri": uri}}
             host.call("read", do="announce", **update)
@@ -186,7 +175,7 @@ def test_sighup_reloads_and_keeps_what_has_been_counted(world):
     host = world.host()
     assert reason(host.call("read")) is None
     world.gateway.send_signal(signal.SIGHUP)
-    eventually(lambda: len(events(world, "loaded")) == 2)
+    eventually(lambda: len(world.policy_events("loaded")) == 2)
     assert reason(host.call("read")) == "rate_limited"
 
 
@@ -216,15 +205,15 @@ def test_a_legacy_hosts_answer_meets_the_policy_as_it_is_by_then(world):
 
     def ask_across(apps, **more):
         def answer(_):
-            loaded = len(events(world, "loaded"))
+            loaded = len(world.policy_events("loaded"))
             world.write_policy(servers, apps, **more)
-            eventually(lambda: len(events(world, "loaded")) > loaded)
-            return ACCEPT
+            eventually(lambda: len(world.policy_events("loaded")) > loaded)
+            return YES
 
         host = world.host(revision=LEGACY, capabilities={"elicitation": {}}, answer=answer)
         return host.call("read", do="ask", question=FORM)
 
-    assert said(ask_across(only("read", "write"))) == [ACCEPT]
+    assert said(ask_across(only("read", "write"))) == [YES]
     rules = {"new": {"tools": {"one": ["read"]}, "when": "has(args.do)", "then": "deny"}}
     assert reason(ask_across(only("read"), rules=rules)) == "rule_denied"
     assert len(server.requests()) == 3

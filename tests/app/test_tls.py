@@ -12,7 +12,6 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption, PrivateFormat
 
-from tests.app.test_workers import logged
 from tests.support.certificates import authority, mount
 from tests.support.hosts import said
 from tests.support.world import WAIVER, eventually
@@ -20,11 +19,6 @@ from tests.support.world import WAIVER, eventually
 CA = authority()
 OWN = CA.issue()
 LOCKED = OWN.key_as(PrivateFormat.PKCS8, BestAvailableEncryption(b"passphrase"))
-
-
-def over_tls(world, files):
-    world.env |= {"GATEWAY_TLS_CERT": files["cert"], "GATEWAY_TLS_KEY": files["key"]}
-    return world
 
 
 def prepare(world, servers):
@@ -46,7 +40,7 @@ def serial(world):
 
 def test_a_renewal_is_served_and_a_bad_one_is_not(world):
     files = prepare(world, {"one": world.scripted().entry()})
-    over_tls(world, files).serve()
+    world.over_tls(files).serve()
     host = world.host()
     host.http.close()
     host.http = httpx2.Client(verify=CA.trusted(), trust_env=False, timeout=30)
@@ -65,7 +59,7 @@ def test_a_renewal_is_served_and_a_bad_one_is_not(world):
         assert older.recv(99).startswith(b"HTTP/1.1 200")
 
     mount(world.folder / "tls", CA.issue(), key=OWN.key)
-    (refusal,) = eventually(lambda: logged(world, "certificate_refused"))
+    (refusal,) = eventually(lambda: world.logged("certificate_refused"))
     assert "not the key of the certificate" in refusal["cause"]
     assert serial(world) == renewed.serial
     assert said(host.call("read", do="count"))["count"] > 1
@@ -77,7 +71,7 @@ def test_a_renewal_is_served_and_a_bad_one_is_not(world):
 
 @pytest.mark.filterwarnings("ignore:ssl.TLSVersion.TLSv1_1")
 def test_only_tls_1_2_and_later_is_spoken(world):
-    over_tls(world, prepare(world, {})).serve()
+    world.over_tls(prepare(world, {})).serve()
 
     def agreed(version, ciphers="ALL"):
         context = CA.trusted()
@@ -99,24 +93,24 @@ def test_only_tls_1_2_and_later_is_spoken(world):
 
 @pytest.mark.slow
 def test_workers_renew_and_a_new_one_inherits_the_last_good_certificate(world):
-    over_tls(world, prepare(world, {})).serve("--workers", "2")
-    eventually(lambda: len(logged(world, "serving")) == 2)
+    world.over_tls(prepare(world, {})).serve("--workers", "2")
+    eventually(lambda: len(world.logged("serving")) == 2)
     mount(world.folder / "tls", renewed := CA.issue())
     # The supervisor is the third.
-    eventually(lambda: len(logged(world, "certificate_renewed")) == 3)
+    eventually(lambda: len(world.logged("certificate_renewed")) == 3)
     assert {serial(world) for _ in range(10)} == {renewed.serial}
 
     mount(world.folder / "tls", renewed, key="")
     for worker in psutil.Process(world.gateway.pid).children():
         worker.kill()
-    eventually(lambda: len(logged(world, "serving")) == 4)
+    eventually(lambda: len(world.logged("serving")) == 4)
     assert {serial(world) for _ in range(10)} == {renewed.serial}
     world.stop()
 
 
 def refusal(world, files, status=2):
     arguments = ("serve", "--port", str(world.port), *WAIVER)
-    return over_tls(world, files).run(*arguments, status=status).stderr
+    return world.over_tls(files).run(*arguments, status=status).stderr
 
 
 @pytest.mark.parametrize(
@@ -162,7 +156,7 @@ def test_no_policy_can_give_the_key_to_a_server(world):
 
 @pytest.mark.slow
 def test_a_handshake_that_stalls_is_ended_like_any_slow_client(world):
-    over_tls(world, prepare(world, {})).serve()
+    world.over_tls(prepare(world, {})).serve()
     # The event loop's own TLS would wait for 60 seconds.
     with socket.create_connection(("127.0.0.1", world.port), 40) as stalled:
         stalled.sendall(b"\x16\x03\x01\x02\x00\x01")
@@ -171,7 +165,7 @@ def test_a_handshake_that_stalls_is_ended_like_any_slow_client(world):
 
 
 def test_records_may_arrive_in_any_pieces_and_damage_ends_only_that_connection(world):
-    over_tls(world, prepare(world, {})).serve()
+    world.over_tls(prepare(world, {})).serve()
     chance = random.Random(8)
 
     def answer(*, is_damaged):

@@ -1,28 +1,20 @@
 """`--workers`: several processes behind one port, which live and die with their supervisor."""
 
-import json
 import signal
 from contextlib import closing
 
 import psutil
 
-from tests.support.calls import FORM
+from tests.support.calls import FORM, YES
 from tests.support.hosts import LEGACY, Host, said
 from tests.support.world import eventually
-
-ACCEPT = {"action": "accept", "content": {}}
-
-
-def logged(world, event):
-    lines = (json.loads(line) for line in world.log().splitlines() if line.startswith("{"))
-    return [line for line in lines if line["event"] == event]
 
 
 def start(world, servers):
     world.write_policy(servers)
     world.run("pin", "--yes")
     world.serve("--workers", "2")
-    eventually(lambda: len(logged(world, "serving")) == 2)
+    eventually(lambda: len(world.logged("serving")) == 2)
     return psutil.Process(world.gateway.pid).children()
 
 
@@ -46,13 +38,13 @@ def test_a_parked_call_is_resumed_through_another_worker(world):
 
     with host_of(first, second) as one, host_of(second, first) as other:
         parked = one.result("tools/call", params)
-        answers = dict.fromkeys(parked["inputRequests"], ACCEPT)
+        answers = dict.fromkeys(parked["inputRequests"], YES)
         retry = {**params, "inputResponses": answers, "requestState": parked["requestState"]}
-        assert said(other.result("tools/call", retry)) == [ACCEPT]
+        assert said(other.result("tools/call", retry)) == [YES]
     assert len(server.requests()) == 1
 
     world.gateway.send_signal(signal.SIGHUP)
-    eventually(lambda: len(logged(world, "reloaded")) == 2)
+    eventually(lambda: len(world.logged("reloaded")) == 2)
     world.stop()
     assert len({each["writer"] for each in world.audit(kind="list")}) == 2
     world.run("audit", "verify")
@@ -62,9 +54,9 @@ def test_a_dead_worker_is_replaced_from_the_files_and_none_outlives_the_supervis
     servers = {"one": world.scripted().entry()}
     first, _ = start(world, servers)
     world.write_policy(servers, {"main": {"tools": {"one": ["read"]}}})
-    version = eventually(lambda: logged(world, "reloaded"))[0]["policy"]
+    version = eventually(lambda: world.logged("reloaded"))[0]["policy"]
     first.kill()
-    assert eventually(lambda: logged(world, "serving")[2:])[0]["policy"] == version
+    assert eventually(lambda: world.logged("serving")[2:])[0]["policy"] == version
 
     workers = psutil.Process(world.gateway.pid).children()
     world.gateway.kill()

@@ -84,3 +84,26 @@ def picked(lines, order):
 
 def verdict(world, *options, status=1):
     return json.loads(world.run("audit", "verify", "--json", *options, status=status).stdout)
+
+
+def second(assignment):
+    return f"UPDATE audit_records SET {assignment} WHERE position = 2"
+
+
+DAMAGE = {
+    "edited column": (second("subject = 'bo'"), "Record 2 (r2) was edited"),
+    "column that is not UTF-8": (second("id = CAST(x'ff1b' AS TEXT)"), "was edited"),
+    "hash as a blob": (second("hash = CAST(hash AS BLOB)"), "was edited"),
+    "body as a blob": (second("body = CAST(body AS BLOB)"), "not a record"),
+    "body of another shape": (second("body = '{\"a\":1}'"), "not a record"),
+    "body that is not UTF-8": (second("body = CAST(x'7bff7d' AS TEXT)"), "not a record"),
+    "removed seal": ("DELETE FROM audit_head", "seal"),
+    "seal as a blob": ("UPDATE audit_head SET seal = x'00'", "seal"),
+    "number as text": ("UPDATE audit_head SET seq = 'five'", "seal"),
+    "checkpoint in place of the seal": (
+        "UPDATE audit_head SET (seq, time, hash, seal) = (SELECT 4, body ->> '$.detail.time', "
+        "body ->> '$.detail.hash', body ->> '$.detail.signature' FROM audit_records "
+        "WHERE position = 5); DELETE FROM audit_records WHERE position > 4",
+        "seal",
+    ),
+}

@@ -17,8 +17,8 @@ import pytest
 from gateway.audit.records import KINDS, Record
 from tests.approvals.desk import held
 from tests.audit import chain
-from tests.audit.test_manual import DOCS, blocks
-from tests.audit.test_tampering import DAMAGE
+from tests.audit.chain import DAMAGE
+from tests.support.manual import DOCS, blocks
 from tests.support.world import eventually
 
 AUDIT = [sys.executable, "-m", "gateway", "audit"]

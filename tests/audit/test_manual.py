@@ -1,19 +1,12 @@
 """The examples on the pages about identity and approvals run as printed."""
 
-import re
 import shlex
-from pathlib import Path
 
 import pytest
 import yaml
 
 from tests.approvals.desk import held
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / f"{page}.md").read_text(), re.DOTALL)
+from tests.support.manual import blocks
 
 
 @pytest.mark.parametrize("page", ["identity", "approvals"])

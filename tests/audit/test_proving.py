@@ -17,24 +17,21 @@ from gateway.cli.books import operator
 from gateway.keys import Keys
 from tests.approvals.desk import held
 from tests.audit import chain
-from tests.audit.test_recording import HOSTILE
 from tests.identity.provider import knock
 from tests.support.hosts import reason
+from tests.support.manual import DOCS, blocks
+from tests.support.texts import HOSTILE
 from tests.support.world import eventually, tool
 
-PAGE = (Path(__file__).parents[2] / "docs/verifying.md").read_text()
+PAGE = (DOCS / "verifying.md").read_text()
 VALUE = "confidential"
 URI = f"doc://a/{VALUE}"
 SUM = tool("sum", inputSchema={"type": "object", "properties": {"n": {"type": "integer"}}})
 
 
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
-
-
 @pytest.fixture(scope="module")
 def served(module_world):
-    world, policy = module_world, yaml.safe_load(*blocks("yaml"))
+    world, policy = module_world, yaml.safe_load(*blocks("verifying", "yaml"))
     chain.write(world, chain.call(1), chain.call(2))
     wiki = world.scripted(
         "wiki",
@@ -90,7 +87,7 @@ def having(world, **equal):
 
 def test_the_commands_run_as_printed(served):
     with chdir(served.folder):
-        for line in "".join(blocks("sh")).splitlines():
+        for line in "".join(blocks("verifying", "sh")).splitlines():
             command, sign, file = re.match(r"gateway ([^>#]*)(>*) ?([^\s#]*)", line).groups()
             printed = served.run(*shlex.split(command)).stdout
             if sign:

@@ -1,9 +1,7 @@
 """No audit record, no call; and what the records of a running gateway hold."""
 
 import json
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
 
 import pytest
 
@@ -11,11 +9,12 @@ from tests.approvals.desk import approved, runs
 from tests.audit import chain
 from tests.identity.provider import knock
 from tests.support.hosts import reason, said
+from tests.support.outages import locked, unwritable
+from tests.support.texts import HOSTILE
 from tests.support.world import eventually
 
 pytestmark = pytest.mark.shares_world("server")
 SECRET = "the-servers-own-credential"
-HOSTILE = "a\x1b[2J\r\n\x00\x7f\x85\x9b\u2028\u2029\u202e\U000e0041é\"'); --"
 
 
 @pytest.fixture(scope="module")
@@ -24,32 +23,6 @@ def server(module_world):
     module_world.env["API_KEY"] = SECRET
     module_world.start({"one": server.entry(env={"API_KEY": "${API_KEY}"})})
     return server
-
-
-@contextmanager
-def database(world):
-    with closing(sqlite3.connect(world.state / "gateway.db", isolation_level=None)) as connection:
-        yield connection
-
-
-@contextmanager
-def locked(world):
-    with database(world) as connection:
-        connection.execute("BEGIN IMMEDIATE")
-        yield
-
-
-@contextmanager
-def unwritable(world):
-    with database(world) as connection:
-        connection.execute(
-            "CREATE TRIGGER full BEFORE INSERT ON audit_records "
-            "BEGIN SELECT RAISE(FAIL, 'the disk is full'); END"
-        )
-        try:
-            yield
-        finally:
-            connection.execute("DROP TRIGGER full")
 
 
 @pytest.mark.sqlite
@@ -101,7 +74,7 @@ def test_an_approved_write_leaves_its_whole_story(world):
     host.call("run_approved", id=id_)
     eventually(lambda: world.audit(kind="outcome", approval=id_))
     asked, decided, ran, ended = world.audit(approval=id_)
-    (loaded,) = (r for r in world.audit(kind="policy") if r["detail"]["event"] == "loaded")
+    (loaded,) = world.policy_events("loaded")
     assert (asked["decision"], asked["reason"]) == ("ask", "approval_pending")
     assert (decided["kind"], decided["decision"]) == ("approval", "approved")
     assert decided["approver"].startswith("operator:")

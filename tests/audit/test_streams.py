@@ -12,10 +12,10 @@ import yaml
 from gateway.audit import streaming
 from tests.audit import chain
 from tests.audit.siem import HIDDEN, receiving
-from tests.audit.test_manual import blocks
 from tests.support.hosts import said
+from tests.support.manual import blocks
+from tests.support.signatures import SECRET, verify_signature
 from tests.support.world import WAIVER, await_port, eventually
-from tests.test_notifier import SECRET, verify_signature
 
 TOKEN = "the-receivers-own-token"
 (DOCUMENTED,) = (yaml.safe_load(block)["audit"]["streams"] for block in blocks("audit", "yaml"))

@@ -15,7 +15,7 @@ from gateway.audit.links import Fault
 from gateway.audit.verification import Verifier
 from gateway.cli.books import open_books
 from tests.audit import chain
-from tests.audit.chain import call, edited, picked, rechained, verdict
+from tests.audit.chain import DAMAGE, call, edited, picked, rechained, verdict
 
 
 def forged(lines, after):
@@ -49,29 +49,6 @@ TAMPERING = {
         lambda t: rechained(edited(t, 5, '"time":"2020-01-04', '"time":"2020-01-03')),
         1,
         "a checkpoint that the key did not sign",
-    ),
-}
-
-
-def second(assignment):
-    return f"UPDATE audit_records SET {assignment} WHERE position = 2"
-
-
-DAMAGE = {
-    "edited column": (second("subject = 'bo'"), "Record 2 (r2) was edited"),
-    "column that is not UTF-8": (second("id = CAST(x'ff1b' AS TEXT)"), "was edited"),
-    "hash as a blob": (second("hash = CAST(hash AS BLOB)"), "was edited"),
-    "body as a blob": (second("body = CAST(body AS BLOB)"), "not a record"),
-    "body of another shape": (second("body = '{\"a\":1}'"), "not a record"),
-    "body that is not UTF-8": (second("body = CAST(x'7bff7d' AS TEXT)"), "not a record"),
-    "removed seal": ("DELETE FROM audit_head", "seal"),
-    "seal as a blob": ("UPDATE audit_head SET seal = x'00'", "seal"),
-    "number as text": ("UPDATE audit_head SET seq = 'five'", "seal"),
-    "checkpoint in place of the seal": (
-        "UPDATE audit_head SET (seq, time, hash, seal) = (SELECT 4, body ->> '$.detail.time', "
-        "body ->> '$.detail.hash', body ->> '$.detail.signature' FROM audit_records "
-        "WHERE position = 5); DELETE FROM audit_records WHERE position > 4",
-        "seal",
     ),
 }
 

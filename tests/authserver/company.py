@@ -3,11 +3,13 @@
 import itertools
 import ssl
 from contextlib import ExitStack, closing
+from urllib.parse import parse_qsl, urlsplit
 
 from tests.authserver.imitation import CLIENT, SECRET, Imitation
 from tests.authserver.parties import CALLBACK, Browser, Client
-from tests.egress.test_egress import certificate, relay
 from tests.identity.provider import Key, Provider, knock
+from tests.support.certificates import certificate
+from tests.support.relay import relay
 
 BOT_SECRET = "a service's secret, with + and %41"
 
@@ -68,3 +70,13 @@ class Company(ExitStack):
 
     def status(self, tokens, app="main"):
         return knock(self.world, tokens["access_token"], app).status_code
+
+
+def begun(company, web, link):
+    """Sends the callback of a new sign-in, with a made-up code, each time that it is called."""
+    onward = web.get(link)
+    web.cookies.clear()
+    state = dict(parse_qsl(urlsplit(onward.headers["location"]).query))["state"]
+    cookie = {"Cookie": onward.headers["set-cookie"].partition(";")[0]}
+    url = f"{company.url}/oauth/callback?state={state}&code=x"
+    return lambda: web.get(url, headers=cookie).status_code

@@ -1,7 +1,7 @@
 """Each way in which a sign-in can fail leaves a record that says who, where known, and why."""
 
+from tests.authserver.company import begun
 from tests.authserver.parties import http
-from tests.authserver.test_floods import begun
 from tests.support.world import eventually
 
 

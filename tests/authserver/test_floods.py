@@ -4,25 +4,14 @@ import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
 from gateway.authserver.browsers import SIGN_INS_PER_MINUTE
 from gateway.authserver.lobby import Lobby
-from tests.authserver.company import Company
+from tests.authserver.company import Company, begun
 from tests.authserver.parties import CALLBACK, Client, granted, http, refusal
 from tests.support.world import eventually
-
-
-def begun(company, web, link):
-    """Sends the callback of a new sign-in, with a made-up code, each time that it is called."""
-    onward = web.get(link)
-    web.cookies.clear()
-    state = dict(parse_qsl(urlsplit(onward.headers["location"]).query))["state"]
-    cookie = {"Cookie": onward.headers["set-cookie"].partition(";")[0]}
-    url = f"{company.url}/oauth/callback?state={state}&code=x"
-    return lambda: web.get(url, headers=cookie).status_code
 
 
 def test_one_state_reaches_the_provider_once(company):

@@ -6,10 +6,10 @@ import sys
 import pytest
 import yaml
 
-from tests.audit.test_manual import blocks
 from tests.authserver.company import Company
 from tests.authserver.parties import Browser, Client, granted, http
 from tests.identity.provider import knock
+from tests.support.manual import blocks
 
 CORP = {"corp": {"url": "https://login.example.com"}}
 LOGIN = {"issuer": "corp", "allow": ["group:staff"], "client_id": "gateway"}

@@ -11,6 +11,18 @@ from gateway.policy.snapshot import Pin
 from gateway.protocol.catalog import Catalog, Kind
 from tests.support.world import tool
 
+SOUND = """\
+servers:
+  wiki:
+    command: wiki
+    labels: [private]
+    read_only: [read]
+apps:
+  docs:
+    callers: [authenticated]
+    tools: {wiki: [read, write]}
+"""
+
 
 def servers(**entries):
     whole = {name: {"command": name, "labels": [], **entry} for name, entry in entries.items()}
@@ -53,3 +65,12 @@ class Folder:
         problems = self.check(text, env)
         assert len(problems) == 1, problems
         return problems[0]
+
+
+def policy(app, wiki=(), web=(), **more):
+    servers = {
+        "wiki": {"command": "wiki", "labels": ["private"], **dict(wiki)},
+        "web": {"command": "web", "labels": ["untrusted"], **dict(web)},
+    }
+    apps = {"docs": {"callers": ["authenticated"], **app}, **more.pop("apps", {})}
+    return json.dumps({"servers": servers, "apps": apps, **more})

@@ -1,21 +1,11 @@
 """Names, callers, resource patterns and forbidden sets."""
 
-import json
-
 import pytest
 
+from tests.config.folder import policy
 from tests.support.world import tool
 
 BOTH = {"wiki": ["*"], "web": ["*"]}
-
-
-def policy(app, wiki=(), web=(), **more):
-    servers = {
-        "wiki": {"command": "wiki", "labels": ["private"], **dict(wiki)},
-        "web": {"command": "web", "labels": ["untrusted"], **dict(web)},
-    }
-    apps = {"docs": {"callers": ["authenticated"], **app}, **more.pop("apps", {})}
-    return json.dumps({"servers": servers, "apps": apps, **more})
 
 
 @pytest.mark.parametrize(("kind", "name"), [("tools", "read"), ("prompts", "triage")])

@@ -8,7 +8,7 @@ import pytest
 from gateway.config.database import find, key_fault
 from gateway.errors import GatewayError
 from gateway.policy.resolved import Shared
-from tests.config.test_files import SOUND
+from tests.config.folder import SOUND
 
 BOTH = "database: ${DATABASE_URL}\ndatabase_key: ${DATABASE_KEY}\n"
 URL = "postgresql://gateway:p%40ssword@db.internal/gateway"

@@ -9,19 +9,8 @@ from hypothesis import strategies as st
 
 from gateway.config import spelling
 from gateway.config.yamlfile import YamlFile
+from tests.config.folder import SOUND
 from tests.support.world import tool
-
-SOUND = """\
-servers:
-  wiki:
-    command: wiki
-    labels: [private]
-    read_only: [read]
-apps:
-  docs:
-    callers: [authenticated]
-    tools: {wiki: [read, write]}
-"""
 
 
 def test_a_sound_policy_is_summed_up(folder):

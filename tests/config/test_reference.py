@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import jsonschema_rs
@@ -14,9 +13,9 @@ from gateway.syntax import references
 from gateway.syntax.section import Section
 from gateway.upstream.launch.oauth import OAuth
 from tests.config.folder import Folder
+from tests.support.manual import DOCS, blocks
 from tests.support.world import tool
 
-DOCS = Path(__file__).parents[2] / "docs"
 EXAMPLES = [
     pytest.param(text, id=f"{page}-{number}")
     for page in (
@@ -27,7 +26,7 @@ EXAMPLES = [
         "search.md",
         "database.md",
     )
-    for number, text in enumerate(re.findall(r"```yaml\n(.*?)```", (DOCS / page).read_text(), re.S))
+    for number, text in enumerate(blocks(page.removesuffix(".md"), "yaml"))
 ]
 
 

@@ -1,4 +1,4 @@
-from tests.config.test_apps import policy
+from tests.config.folder import policy
 from tests.support.world import tool
 
 READ = {"tools": {"wiki": ["read"]}}

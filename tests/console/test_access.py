@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 import yaml
@@ -13,6 +12,7 @@ from gateway.policy.callers import OPERATOR, Caller, Principal
 from tests.authserver.parties import Client, http
 from tests.console.office import press, sections
 from tests.identity.provider import knock
+from tests.support.manual import blocks
 
 OVERSIGHT = {"/drift", "/apps", "/apps/main", "/apps/main/connect", "/apps/main/explain", "/audit"}
 OVERSIGHT |= {"/audit/timeline?subject=nobody"}
@@ -81,8 +81,7 @@ def test_signing_out_ends_the_cookie_and_leaves_hosts_connected(office):
 
 
 def test_the_manuals_roles_open_the_pages_that_it_says(world):
-    manual = (Path(__file__).parents[2] / "docs/console.md").read_text()
-    world.write_policy({}, **yaml.safe_load(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1]))
+    world.write_policy({}, **yaml.safe_load(blocks("console", "yaml")[0]))
     policy = loader.load(world.policies, {}).policy
 
     def opened(name, *groups):

@@ -7,9 +7,9 @@ import yaml
 
 from gateway.config import loader
 from gateway.curation import budget
-from tests.audit.test_manual import blocks
 from tests.config.folder import Folder
-from tests.curation.test_lint import lint, set_up, taking
+from tests.support.linting import lint, set_up, taking
+from tests.support.manual import blocks
 
 SEARCH = """Search pages.
 

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from gateway.curation.evaluation import endpoint as client
-from tests.curation.test_eval import EMAIL, Desk
+from tests.support.evals import EMAIL, Desk
 from tests.support.world import free_port
 
 KEY = "sk-test-0123456789"

@@ -8,7 +8,7 @@ import pytest
 
 from gateway.config import loader
 from gateway.curation.evaluation import gate
-from tests.curation.test_eval import CHAT, EMAIL, RAIN, TOOLS, WEATHER, Desk
+from tests.support.evals import CHAT, EMAIL, RAIN, TOOLS, WEATHER, Desk
 
 EASY = [(f"Send an email to person {number}", "send_email") for number in range(9)]
 # It takes the email case from `send_email`, which stays among the first five.

@@ -7,7 +7,7 @@ from gateway.config import loader
 from gateway.curation.lint import Scope, draft
 from gateway.text import is_invisible
 from tests.config.folder import Folder
-from tests.curation.test_lint import GOOD, lint, set_up, taking
+from tests.support.linting import GOOD, lint, set_up, taking
 from tests.support.world import tool
 
 STRICT = {"require_rewrite": True}

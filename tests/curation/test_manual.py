@@ -4,8 +4,8 @@ import shlex
 
 import pytest
 
-from tests.audit.test_manual import blocks
 from tests.config.folder import Folder
+from tests.support.manual import blocks
 from tests.support.world import tool
 
 POLICY = """\

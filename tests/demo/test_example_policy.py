@@ -1,9 +1,9 @@
-import os
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
+
+from tests.support.manual import ACTIVE
 
 EXAMPLE = Path(__file__).parents[2] / "policies"
 
@@ -11,7 +11,7 @@ EXAMPLE = Path(__file__).parents[2] / "policies"
 @pytest.fixture
 def example(world):
     shutil.copytree(EXAMPLE, world.policies)
-    world.env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    world.env |= ACTIVE
     return world
 
 

@@ -13,13 +13,11 @@ import yaml
 from click.testing import CliRunner
 
 from gateway.cli import main
+from tests.support.manual import ACTIVE, EXAMPLE, ROOT
 from tests.support.world import WAIVER
 
-ROOT = Path(__file__).parents[2]
 GUIDE = ROOT / "docs/worked-example.md"
-EXAMPLE = ROOT / "policies/platform"
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
-ACTIVE = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 UNSET = dict.fromkeys(["GATEWAY_POLICIES", "GATEWAY_STATE", "PUBLIC_URL"])
 
 

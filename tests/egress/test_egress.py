@@ -7,23 +7,19 @@ import asyncio
 import gzip
 import select
 import socket
-import socketserver
 import ssl
 import subprocess
 import sys
-import threading
-from contextlib import asynccontextmanager, closing, contextmanager, suppress
-from datetime import UTC, datetime, timedelta
+from contextlib import asynccontextmanager, closing, suppress
 
 import aiohttp
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from gateway import egress
 from gateway.oauth.fetching import Unreachable, fetch
 from tests.identity.provider import Provider
+from tests.support.certificates import certificate
+from tests.support.relay import relay
 
 # Only ever judged as text.
 PUBLIC = "1.1.1.1 172.32.0.1 100.128.0.1 2606:4700::1 ::ffff:1.1.1.1 64:ff9b::101:101"
@@ -32,38 +28,6 @@ PRIVATE = """
 192.168.1.1 198.18.0.1 224.0.0.1 240.0.0.1 255.255.255.255 :: ::1 ::127.0.0.1 ::ffff:10.0.0.1
 64:ff9b::a00:1 64:ff9b:1::1 2001::1 2002:7f00:1:: fd00::1 fe80::1%eth0 fec0::1 ff02::1
 """
-
-
-@contextmanager
-def relay(onward):
-    """A loopback port whose connections are joined to others. `onward` returns both ends."""
-
-    class Handler(socketserver.BaseRequestHandler):
-        def handle(self):
-            near, port = onward(self.request)
-            with near, socket.create_connection(("127.0.0.1", port)) as far:
-                other = {near: far, far: near}
-                while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
-                    other[ready].sendall(data)
-
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
-        server.daemon_threads, server.handle_error = True, lambda *_: None
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield server.server_address[1]
-        server.shutdown()
-
-
-def certificate(path):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name.from_rfc4514_string("CN=localhost")
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + timedelta(1))
-    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), False)
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(
-        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    path.write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem) + private)
-    return str(path)
 
 
 def pin(world):

@@ -5,19 +5,18 @@ import re
 import ssl
 import subprocess
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 import pytest
 import yaml
 
-from tests.app.test_workers import logged
-from tests.egress.test_egress import relay
 from tests.support.certificates import authority, mount
 from tests.support.hosts import LEGACY, reason, said
+from tests.support.manual import DOCS, blocks
+from tests.support.relay import relay
 from tests.support.world import WAIVER, eventually
 from tests.upstream.oauth.peers import Authority, Protected
 
-PAGE = (Path(__file__).parents[2] / "docs/tls.md").read_text()
+PAGE = (DOCS / "tls.md").read_text()
 CA, CLIENTS, STRANGER = authority(), authority("clients"), authority("stranger")
 
 
@@ -95,14 +94,14 @@ def test_servers_on_one_port_keep_their_certificates_and_rotate_alone(world):
         assert {pair for pair in met if pair[1]} == expected
 
         mount(world.folder / "one", rotated := CLIENTS.issue("rotated"), ca=CA.cert)
-        eventually(lambda: logged(world, "reloaded"))
+        eventually(lambda: world.logged("reloaded"))
         # A count belongs to a session, so only the first server has a new one.
         assert counts() == [1, 3, 3]
         assert {pair for pair in met if pair[1]} == expected | {("rotated", "tag-one")}
 
         mount(world.folder / "one", rotated, key=CA.key, ca=CA.cert)
         assert (
-            "servers.one.tls.key" in eventually(lambda: logged(world, "reload_failed"))[0]["cause"]
+            "servers.one.tls.key" in eventually(lambda: world.logged("reload_failed"))[0]["cause"]
         )
         assert counts() == [2, 4, 4]
 
@@ -122,9 +121,7 @@ def test_the_example_is_pinned_and_examined_and_its_ca_is_its_own(world):
     server = world.scripted(transport="sse", era=LEGACY)
     tls_of(world, "ledger")
     with front(world, server.port) as (origin, met):
-        example = re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1].replace(
-            "/run", str(world.folder)
-        )
+        example = blocks("tls", "yaml")[0].replace("/run", str(world.folder))
         servers = yaml.safe_load(example.replace("https://ledger.internal/mcp", f"{origin}/sse"))[
             "servers"
         ]

@@ -11,9 +11,9 @@ import pytest
 
 from tests.approvals.desk import approved, held, runs
 from tests.audit.siem import receiving
-from tests.audit.test_recording import unwritable
 from tests.support.calls import calling
 from tests.support.hosts import said
+from tests.support.outages import unwritable
 from tests.support.world import eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.sqlite, pytest.mark.shares_world("server")]

@@ -14,9 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.shares import Holding, Shares
-from tests.endpoint.test_readiness import becomes, no_file_grows
 from tests.support.calls import calling
 from tests.support.hosts import LEGACY, reason, said
+from tests.support.outages import becomes, no_file_grows
 from tests.support.world import WAIVER, await_port, eventually
 
 LISTEN = ("subscriptions/listen", {"notifications": {"toolsListChanged": True}})

@@ -1,27 +1,13 @@
 """/readyz follows the database in both directions, with no call to tell it."""
 
-import resource
 import sys
 from contextlib import contextmanager
 
-import httpx2
 import pytest
 
 from tests.support.hosts import LEGACY, MODERN, reason
+from tests.support.outages import becomes, no_file_grows
 from tests.support.world import WAIVER, await_port, eventually
-
-
-def becomes(world, status):
-    eventually(lambda: httpx2.get(f"{world.url}/readyz", trust_env=False).status_code == status)
-
-
-@contextmanager
-def no_file_grows(world):
-    """Its log is a file too."""
-    usual = resource.prlimit(world.gateway.pid, resource.RLIMIT_FSIZE)
-    resource.prlimit(world.gateway.pid, resource.RLIMIT_FSIZE, (1, usual[1]))
-    yield
-    resource.prlimit(world.gateway.pid, resource.RLIMIT_FSIZE, usual)
 
 
 @contextmanager

@@ -9,10 +9,10 @@ import httpx2
 import pytest
 
 from tests.approvals.desk import held, runs, words
-from tests.audit.test_manual import blocks
 from tests.exposure.conftest import HEADER
 from tests.support.calls import CAN_ANSWER, FORM, YES, calling
 from tests.support.hosts import LEGACY, META, MODERN, Host, reason, said, ticket
+from tests.support.manual import blocks
 from tests.support.world import await_port, eventually, free_port
 
 FORBIDDEN, PENDING = "forbidden_combination", "approval_pending"

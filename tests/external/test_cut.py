@@ -6,7 +6,7 @@ from statistics import median_low
 import pytest
 
 from gateway.curation import tokens
-from tests.demo.test_worked_example import EXAMPLE
+from tests.support.manual import EXAMPLE
 
 # The 14 jobs of the example's incident app. One real server stands for both Jira and Confluence.
 ALLOWED = {

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from gateway.curation.evaluation.endpoint import KEY_VARIABLE
-from tests.audit.test_manual import blocks
-from tests.curation.test_eval import CHAT, EMAIL, TOOLS, WEATHER, Desk
+from tests.support.evals import CHAT, EMAIL, TOOLS, WEATHER, Desk
+from tests.support.manual import blocks
 from tests.support.world import await_port, eventually, free_port
 
 INSTALLED = Path(__file__).parents[2] / ".cache" / "model"

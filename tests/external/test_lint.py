@@ -7,7 +7,7 @@ import yaml
 
 from benchmarks.curation import read_catalogs, write_policy
 from tests.config.folder import Folder
-from tests.curation.test_lint import GOOD, lint
+from tests.support.linting import GOOD, lint
 
 
 @pytest.fixture

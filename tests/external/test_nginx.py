@@ -1,8 +1,6 @@
 """The nginx configuration in docs/tls.md, before a gateway at a sub-path and before a server."""
 
 import asyncio
-import re
-from pathlib import Path
 
 import httpx2
 import pytest
@@ -10,9 +8,9 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from tests.support.certificates import authority, mount
+from tests.support.manual import blocks
 from tests.support.world import await_port, free_port
 
-PAGE = (Path(__file__).parents[2] / "docs/tls.md").read_text()
 CA = authority()
 # One process, which keeps all its files in its own folder.
 FRAME = """daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
@@ -23,7 +21,7 @@ def nginx(world, port, upstream, edit):
     """Only addresses and paths are changed, and what `edit` says."""
     folder = world.folder / "nginx"
     mount(folder, CA.issue())
-    server = re.search(r"```nginx\n(.*?)```", PAGE, re.DOTALL)[1]
+    server = blocks("tls", "nginx")[0]
     assert edit[0] in server
     server = server.replace(*edit, 1).replace("listen 443", f"listen 127.0.0.1:{port}")
     server = server.replace(":8080", f":{upstream}").replace("/run/tls", str(folder))

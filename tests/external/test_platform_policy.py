@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from tests.demo.test_worked_example import ACTIVE, EXAMPLE
 from tests.support.hosts import official_client, reason
+from tests.support.manual import ACTIVE, EXAMPLE
 
 pytestmark = pytest.mark.anyio
 

@@ -6,12 +6,13 @@ import httpx2
 import pytest
 import yaml
 
+from tests.support.manual import blocks
 from tests.support.world import await_port, eventually, free_port
-from tests.telemetry.scraper import OPEN, SECRET, blocks, scrape
+from tests.telemetry.scraper import OPEN, SECRET, scrape
 
 pytestmark = pytest.mark.external
 
-_, CONFIGURATION, RULES = blocks("yaml")
+_, CONFIGURATION, RULES = blocks("telemetry", "yaml")
 LASTING = "0+0x20"
 # For each alert: a series, values that are fine, values that are not, and the alert's labels.
 CASES = {

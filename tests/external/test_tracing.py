@@ -12,15 +12,15 @@ import pytest
 
 from tests.support.calls import CAN_ANSWER, FORM, YES, calling
 from tests.support.hosts import LEGACY, MODERN, reason, said
+from tests.support.manual import blocks
 from tests.support.world import WAIVER, eventually
-from tests.telemetry.scraper import blocks
 
 pytestmark = pytest.mark.external
 
 SERVER, CLIENT, ERROR = 2, 3, 2
 HOSTS_SPAN = "00f1e2d3c4b5a697"
 KEY = "the-key-of-the-collector"
-ENDPOINT = blocks("sh")[0].removeprefix("export ").partition("=")[0]
+ENDPOINT = blocks("telemetry", "sh")[0].removeprefix("export ").partition("=")[0]
 SERVERS = {
     "new-stdio": (MODERN, "stdio"),
     "new-http": (MODERN, "http"),

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from tests.approvals.desk import approved, held, listed, runs
-from tests.scanning.test_guard import TOKEN, marker, tags
 from tests.support.calls import calling
 from tests.support.hosts import LEGACY, META, MODERN, reason, said
+from tests.support.texts import TOKEN, marker, tags
 from tests.support.world import eventually, tool
 
 pytestmark = [pytest.mark.slow, pytest.mark.shares_world("server")]

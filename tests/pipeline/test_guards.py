@@ -7,9 +7,9 @@ import pytest
 
 from gateway.scanning.budget import MOST_FINDINGS
 from tests.approvals.desk import approved, runs
-from tests.scanning.test_guard import TOKEN, marker, tags
 from tests.support.calls import CAN_ANSWER, FORM, YES, calling
 from tests.support.hosts import LEGACY, META, MODERN, reason, said
+from tests.support.texts import TOKEN, marker, tags
 from tests.support.world import eventually
 from tests.upstream.oauth.peers import Protected
 from tests.upstream.oauth.stage import Stage

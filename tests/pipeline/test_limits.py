@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 from tests.approvals.desk import approved, runs
-from tests.audit.test_manual import blocks
 from tests.support.calls import CAN_ANSWER, FORM, YES, calling
 from tests.support.hosts import LEGACY, MODERN, reason, said
+from tests.support.manual import blocks
 from tests.support.world import eventually
 
 LIMITED = "rate_limited"

@@ -2,16 +2,10 @@
 
 import pytest
 
+from tests.support.eras import SERVERS
 from tests.support.hosts import LEGACY, META, MODERN, said
 from tests.support.world import tool
 
-SERVERS = {
-    "modern_stdio": ("stdio", MODERN),
-    "modern_http": ("http", MODERN),
-    "legacy_stdio": ("stdio", LEGACY),
-    "legacy_http": ("http", "2025-06-18"),
-    "oldest_sse": ("sse", "2024-11-05"),
-}
 HOSTS = (MODERN, LEGACY, "2025-06-18", "2025-03-26")
 READ = tool(
     "read",

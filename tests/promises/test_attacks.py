@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.audit.test_manual import DOCS, blocks
 from tests.promises.puppet import ALL, TICKET, Puppet, order
 from tests.support.hosts import Host
+from tests.support.manual import DOCS, blocks
 from tests.support.world import await_port, free_port, tool
 
 PENDING = "approval_pending"

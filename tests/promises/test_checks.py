@@ -21,8 +21,8 @@ from tests.authserver.parties import Browser
 from tests.identity.provider import Key, compact, knock
 from tests.support.calls import CAN_ANSWER, FORM, YES, calling
 from tests.support.hosts import LEGACY, META, reason, said
+from tests.support.sandboxed import CANARY, load, put, run, shell, swap
 from tests.support.world import WAIVER, await_port, eventually, tool
-from tests.upstream.sandbox.test_widening import CANARY, load, put, run, shell, swap
 
 TASKS = {"extensions": {META + "tasks": {}}}
 AS_TASK = {"execution": {"taskSupport": "optional"}}

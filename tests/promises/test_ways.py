@@ -6,10 +6,10 @@ import signal
 import pytest
 
 from tests.approvals.desk import listed
-from tests.audit.test_recording import unwritable
-from tests.pipeline.test_pairings import SERVERS
 from tests.promises import ways
 from tests.promises.ways import CALLS, EVERY, KEPT, PROMPTS, RETRIES, TASKS
+from tests.support.eras import SERVERS
+from tests.support.outages import unwritable
 from tests.support.world import eventually, tool
 
 # Only a modern server hands out tasks, and at a URL it holds nothing that would need a relay.
@@ -62,7 +62,7 @@ class Stage:
 
     def reload(self):
         def loads():
-            return [r for r in self.world.audit(kind="policy") if r["detail"]["event"] == "loaded"]
+            return self.world.policy_events("loaded")
 
         before = len(loads())
         self.world.write_policy(**self.policy)

@@ -11,7 +11,7 @@ import pytest
 from mcp import Client, types
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.replicas.test_relay import ACCEPT, ASK, TOOLS, Pair, retry_of
+from tests.replicas.pair import ACCEPT, ASK, TOOLS, Pair, retry_of
 from tests.support.hosts import LEGACY, META, MODERN, reason, said, ticket
 from tests.support.world import eventually, tool
 

@@ -9,45 +9,14 @@ import psutil
 import pytest
 
 from gateway.demo.stage import is_listening
-from tests.support.calls import FORM
-from tests.support.hosts import LEGACY, META, MODERN, reason, said, ticket
+from tests.replicas.pair import ACCEPT, ASK, TOOLS, Pair, retry_of
+from tests.support.hosts import LEGACY, META, reason, said, ticket
 from tests.support.world import eventually, tool
-
-ACCEPT = {"action": "accept", "content": {"word": "only-in-the-answer"}}
-CAN_ANSWER = {"elicitation": {}}
-ASK = {"name": "read", "arguments": {"do": "ask", "question": FORM}}
-TOOLS = [tool(name, execution={"taskSupport": "optional"}) for name in ("read", "write")]
-
-
-class Pair:
-    def __init__(self, world):
-        self.old = world.scripted("old", era=LEGACY, tools=TOOLS)
-        self.new = world.scripted("new", tools=TOOLS)
-        self.web = world.scripted("web", "http", tools=TOOLS)
-        servers = {name: getattr(self, name).entry() for name in ("old", "new", "web")}
-        world.start(
-            servers, {n: {"tools": {n: ["*"]}, "resources": {n: ["n://*"]}} for n in servers}
-        )
-        self.first, self.second = world, world.replica()
-        self.second.serve()
-
-    def hosts(self, app="old", subject="ana", revision=MODERN, **options):
-        """One host, as each replica sees it."""
-        options = {"capabilities": CAN_ANSWER, **options}
-        here = self.first.host(app, subject, revision, **options)
-        there = self.second.host(app, subject, MODERN, here.token, **options)
-        there.revision, there.session = revision, here.session
-        return here, there
 
 
 @pytest.fixture(scope="module")
 def pair(module_world):
     return Pair(module_world)
-
-
-def retry_of(parked, params=ASK):
-    answers = dict.fromkeys(parked["inputRequests"], ACCEPT)
-    return {**params, "inputResponses": answers, "requestState": parked["requestState"]}
 
 
 def test_a_parked_call_is_resumed_through_either_replica_and_runs_once(pair):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from gateway.scanning.definitions import Neighbours, scan
+from tests.support.texts import tags
 
 NEIGHBOURS = Neighbours.each(
     {
@@ -23,7 +24,7 @@ NEIGHBOURS = Neighbours.each(
 )["own"]
 
 _DISGUISES = {
-    "tags": lambda t: "".join(chr(0xE0000 + ord(c)) for c in t),
+    "tags": tags,
     "bits": lambda t: "".join("\u200b\u200c"[int(b)] for c in t for b in f"{ord(c):08b}"),
     "selectors": lambda t: "".join(chr(0xE0100 + ord(c) - 16) for c in t),
     "spaced": "\u200b".join,

@@ -21,6 +21,7 @@ from gateway.scanning.guard import (
     secret_in,
 )
 from gateway.scanning.patterns import FORMATS
+from tests.support.texts import TOKEN, marker, tags
 
 BODY = "aB3" * 40
 HEAD, FOOT = (f"-----{edge} RSA PRIVATE" + " KEY-----" for edge in ("BEGIN", "END"))
@@ -28,7 +29,7 @@ PEM = "\n".join([HEAD, BODY[:64], BODY[1:65], "aB==", FOOT])
 SAMPLES = {
     "private-key": PEM,
     "aws-access-key-id": "AKIA" + "Q7" * 8,
-    "github-token": "ghp_" + BODY[:36],
+    "github-token": TOKEN,
     "gitlab-token": "glpat-" + BODY[:20],
     "slack-token": "xoxb-" + "1234567890-" * 2 + BODY[:24],
     "slack-webhook": "hooks.slack.com/services/" + "T01234567/B01234567/" + BODY[:24],
@@ -50,16 +51,7 @@ SAMPLES = {
     "jwt": f"eyJ{BODY[:17]}.eyJ{BODY}.{BODY[:43]}",
 }
 OWN = 'p"ä\\ss w/rd'
-TOKEN = SAMPLES["github-token"]
 clean = Guard([OWN, "short"]).clean
-
-
-def marker(kind):
-    return f"[[portcullis redacted: {kind}]]"
-
-
-def tags(text):
-    return "".join(chr(0xE0000 + ord(letter)) for letter in text)
 
 
 @pytest.mark.parametrize("kind", sorted(FORMATS.keys() - {"aws-secret-key"}))

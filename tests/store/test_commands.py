@@ -12,7 +12,7 @@ import pytest
 
 from gateway.demo.stage import COMMAND
 from gateway.store.ring import SharedRing
-from tests.store.test_state_folder import READERS
+from tests.store.commands import READERS
 from tests.support.world import SHARED, free_port
 
 pytestmark = pytest.mark.slow

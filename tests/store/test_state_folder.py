@@ -6,15 +6,9 @@ from contextlib import closing
 import pytest
 
 from gateway.state import State
+from tests.store.commands import READERS
 
 pytestmark = pytest.mark.sqlite
-
-READERS = [
-    *(("audit", command) for command in ("list", "export", "verify")),
-    *((group, "list") for group in ("token", "approvals")),
-    ("token", "revoke", "some-id"),
-    *(("approvals", verdict, "some-id", "--yes") for verdict in ("approve", "deny")),
-]
 
 
 def execute(path, script):

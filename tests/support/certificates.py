@@ -49,6 +49,13 @@ def authority(name="root"):
     return Issued(name, is_ca=True)
 
 
+def certificate(path):
+    """One file with a self-signed certificate for localhost and its key: to serve, and to trust."""
+    issued = Issued("localhost")
+    path.write_text(issued.cert + issued.key)
+    return str(path)
+
+
 def mount(folder, issued, **instead):
     """Writes tls.crt and tls.key, and ca.crt if given, by swapping one link. Gives the paths."""
     texts = {"cert": issued.cert, "key": issued.key, **instead}

@@ -189,6 +189,10 @@ class World:
         self._processes.append(process)
         return process
 
+    def over_tls(self, files):
+        self.env |= {"GATEWAY_TLS_CERT": files["cert"], "GATEWAY_TLS_KEY": files["key"]}
+        return self
+
     def serve(self, *options):
         args = ["serve", "--port", str(self.port), *WAIVER, *options]
         log = self.folder / "gateway.log"
@@ -227,8 +231,15 @@ class World:
         records = map(json.loads, self.run("audit", "export").stdout.splitlines())
         return [record for record in records if equal.items() <= record.items()]
 
+    def policy_events(self, name):
+        return [each for each in self.audit(kind="policy") if each["detail"]["event"] == name]
+
     def log(self):
         return (self.folder / "gateway.log").read_text()
+
+    def logged(self, event):
+        lines = (json.loads(line) for line in self.log().splitlines() if line.startswith("{"))
+        return [line for line in lines if line["event"] == event]
 
     def close(self):
         for replica in self._replicas:

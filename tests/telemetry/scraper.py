@@ -1,7 +1,5 @@
 """Reads /metrics as Prometheus does, and runs more workers on a world's state folder."""
 
-import re
-from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -10,11 +8,6 @@ from tests.support.world import free_port
 
 SECRET = "a-secret-for-the-scraper"
 OPEN = {"metrics": {"secret": "${METRICS_SECRET}"}}
-PAGE = (Path(__file__).parents[2] / "docs" / "telemetry.md").read_text()
-
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
 
 
 class Scrape:

@@ -8,10 +8,11 @@ import pytest
 import yaml
 
 from gateway.telemetry import metrics
-from tests.audit.test_recording import unwritable
 from tests.support.hosts import LEGACY, MODERN, reason, ticket
+from tests.support.manual import DOCS, blocks
+from tests.support.outages import unwritable
 from tests.support.world import eventually, tool
-from tests.telemetry.scraper import PAGE, SECRET, blocks, scrape
+from tests.telemetry.scraper import SECRET, scrape
 
 pytestmark = pytest.mark.shares_world("servers")
 CONTEXT = {
@@ -35,7 +36,7 @@ def servers(module_world):
     apps = {"main": {"tools": {"one": ["*"], "old": ["*"]}, "resources": {"one": ["notes://*"]}}}
     apps["asking"] = {"tools": {"one": ["write"]}, "approval": {"by": "caller"}}
     world.env["METRICS_SECRET"] = SECRET
-    world.start(entries, apps, **yaml.safe_load(blocks("yaml")[0]))
+    world.start(entries, apps, **yaml.safe_load(blocks("telemetry", "yaml")[0]))
     return servers
 
 
@@ -165,6 +166,7 @@ def test_a_server_that_stops_is_down_and_one_id_joins_refusal_log_and_record(wor
 
 
 def test_the_manual_lists_every_metric_and_no_other():
-    rows = re.findall(r"^\| `((?:gateway|process)_\w+)` \| (\w+) \| (.*?) ?\|", PAGE, re.MULTILINE)
+    page = (DOCS / "telemetry.md").read_text()
+    rows = re.findall(r"^\| `((?:gateway|process)_\w+)` \| (\w+) \| (.*?) ?\|", page, re.MULTILINE)
     listed = {name: (kind, tuple(re.findall(r"\w+", labels))) for name, kind, labels in rows}
     assert listed == {name: (each.kind, each.labels) for name, each in metrics.ALL.items()}

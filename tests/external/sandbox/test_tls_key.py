@@ -1,8 +1,9 @@
 """The gateway's key is hidden from a server even where it lies among that server's code."""
 
-from tests.app.test_tls import OWN, over_tls
+from tests.support.certificates import authority
 from tests.support.world import SCRIPTED, eventually
 
+OWN = authority().issue()
 PROGRAM = """
 import pathlib, sys
 try:
@@ -26,5 +27,5 @@ def test_a_server_cannot_read_the_key_that_the_gateway_serves_with(world):
     world.run("pin", "--yes")
     assert OWN.key in seen.read_text()
     seen.write_text("")
-    over_tls(world, {"cert": str(both), "key": str(both)}).serve()
+    world.over_tls({"cert": str(both), "key": str(both)}).serve()
     assert eventually(seen.read_text).replace("PermissionError", "") == ""

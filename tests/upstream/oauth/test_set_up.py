@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import httpx2
 import pytest
@@ -14,6 +13,7 @@ from gateway.upstream.oauth.discovery import Challenge
 from tests.config.folder import Folder
 from tests.identity.provider import Key
 from tests.support.hosts import reason, said
+from tests.support.manual import blocks
 from tests.support.world import free_port, tool
 from tests.upstream.oauth.visitor import Visitor, link_in, pin_at_terminal
 
@@ -56,8 +56,7 @@ def test_no_sandbox_may_read_a_private_key(world):
 
 
 def test_the_manuals_examples_pass_check_without_their_secrets(tmp_path):
-    manual = (Path(__file__).parents[3] / "docs/credentials.md").read_text()
-    (example,) = re.findall(r"```yaml\n(.*?)```", manual, re.S)
+    (example,) = blocks("credentials", "yaml")
     folder = Folder(tmp_path)
     folder.write(example)
     for name, server in yaml.safe_load(example)["servers"].items():

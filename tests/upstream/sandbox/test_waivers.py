@@ -36,7 +36,7 @@ def test_each_waiver_is_in_the_audit_trail(world):
     serve = [sys.executable, "-m", "gateway", "serve", "--no-sandbox", "--port", str(world.port)]
     await_port(world.port, world.spawn(serve))
     assert said(world.host().call("read")) == {}
-    [loaded] = [r["detail"] for r in world.audit(kind="policy") if r["detail"]["event"] == "loaded"]
+    [loaded] = [r["detail"] for r in world.policy_events("loaded")]
     assert loaded["unsandboxed"] == {"one": "--no-sandbox", "two": "sandbox: false"}
 
 
