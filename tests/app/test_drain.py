@@ -30,6 +30,7 @@ def post(connection, host, **arguments):
     return response.getheader("connection")
 
 
+@pytest.mark.slow
 def test_open_connections_and_parked_calls_are_served_to_the_end(world):
     server = world.scripted(era=LEGACY)
     world.start({"one": server.entry()})

@@ -149,6 +149,7 @@ def test_a_new_pin_lifts_a_hold_and_other_edits_do_not(world):
 
 
 @pytest.mark.parametrize("revision", [MODERN, LEGACY])
+@pytest.mark.slow
 def test_a_subscription_ends_when_the_policy_takes_its_resource_away(world, revision):
     servers = {"one": world.scripted().entry()}
     world.start(servers, only("read", resources={"one": ["n://*"]}))

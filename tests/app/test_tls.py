@@ -38,6 +38,7 @@ def serial(world):
         return x509.load_der_x509_certificate(connection.getpeercert(True)).serial_number
 
 
+@pytest.mark.slow
 def test_a_renewal_is_served_and_a_bad_one_is_not(world):
     files = prepare(world, {"one": world.scripted().entry()})
     world.over_tls(files).serve()

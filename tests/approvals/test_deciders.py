@@ -206,6 +206,7 @@ def test_a_call_whose_host_has_left_is_not_started(world, server, era, tag):
     assert said(host.call("run_approved", id=id_)) == {"tag": tag}
 
 
+@pytest.mark.slow
 def test_a_waiting_call_is_kept_alive(world, tag):
     def wait(host, tag):
         message = host.message("tools/call", calling("write", tag=tag))

@@ -106,6 +106,7 @@ QUIRKS = {"Entra ID": Entra, "Okta": Okta, "Auth0": Auth0, "Keycloak": Keycloak,
 
 
 @pytest.mark.parametrize("name", RECIPES | QUIRKS)
+@pytest.mark.slow
 def test_the_recipe_works_with_only_its_origin_changed(world, name):
     with closing(QUIRKS[name]()) as provider:
         recipe = re.sub(r'(url: "?)https://[a-z0-9.]+', rf"\1{provider.origin}", RECIPES[name])

@@ -4,11 +4,14 @@ import copy
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.authserver.company import Company
 from tests.authserver.parties import http
 from tests.support.world import free_port
 
 
+@pytest.mark.slow
 def test_two_processes_never_spend_the_providers_token_twice(world):
     with Company(world) as company:
         browser, client = company.start().person(), company.client()

@@ -69,6 +69,7 @@ def tls_of(world, name, ca=CA):
     return {part: f"${{file:{path}}}" for part, path in files.items()}
 
 
+@pytest.mark.slow
 def test_servers_on_one_port_keep_their_certificates_and_rotate_alone(world):
     server = world.scripted(transport="http", era=LEGACY)
     with front(world, server.port, demand=ssl.CERT_OPTIONAL) as (origin, met):

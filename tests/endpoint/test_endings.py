@@ -61,6 +61,7 @@ def test_a_session_in_use_outlives_a_thousand_abandoned_ones(world):
     assert steady.post(steady.message("ping")).status_code == 200
 
 
+@pytest.mark.slow
 def test_a_call_that_outlasts_the_drain_still_gets_its_reply(world):
     server = world.scripted()
     world.start({"one": server.entry()})
@@ -73,6 +74,7 @@ def test_a_call_that_outlasts_the_drain_still_gets_its_reply(world):
     assert "outcome_unknown" in asked.result().text
 
 
+@pytest.mark.slow
 def test_a_store_failure_is_answered_under_the_requests_id(world):
     server = world.scripted()
     world.start({"one": server.entry()})

@@ -1,6 +1,7 @@
 from gateway.endpoint.client import KEEP_ALIVE_SECONDS
 
 
+@pytest.mark.slow
 def test_a_silent_call_becomes_a_stream_with_comments_and_still_completes(world):
     world.start({"one": world.scripted().entry()})
     host = world.host()

@@ -162,6 +162,7 @@ def test_a_key_on_each_curve_that_is_accepted_signs_and_verifies(curve):
     assert UnverifiedJwt.read(token).is_signed_by(public)
 
 
+@pytest.mark.slow
 def test_an_issuer_that_was_down_at_the_start_refuses_until_it_is_back(issuers, status):
     assert status("/late") == 503
     issuers["/late"].publish(issuers["/late"].key.entry)

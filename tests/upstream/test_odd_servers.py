@@ -74,6 +74,7 @@ def test_a_server_cannot_lift_a_hold_by_ending_one_process(world):
     assert reason(host.call("look")) == "definition_changed"
 
 
+@pytest.mark.slow
 def test_a_process_with_an_unexpired_task_is_not_reaped(world):
     server = world.scripted()
     world.start({"one": server.entry(idle_timeout="1s")})

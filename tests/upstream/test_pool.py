@@ -131,6 +131,7 @@ def test_an_idle_process_is_reaped_with_its_children_and_a_busy_one_is_not(modul
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_no_process_outlives_the_gateway(world, number):
     world.start({"one": world.scripted().entry()})
     forked = said(world.host().call("read", do="fork"))
