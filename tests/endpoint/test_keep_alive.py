@@ -1,3 +1,5 @@
+import pytest
+
 from gateway.endpoint.client import KEEP_ALIVE_SECONDS
 
 
