@@ -127,7 +127,8 @@ async def _require_for_round(
             message = "This call has come to need approval since it began. Make it afresh."
             raise Refusal(Reason.APPROVAL_DENIED, message)
         return
-    ticket = await services.with_tickets(partial(Tickets.get, id_=round_.ticket))
+    # A host can answer before the replica that asked has stored that the call is paused.
+    ticket = await _after_run(services, call, round_.ticket, round_.call)
     if not ticket or (ticket.status, ticket.run) != (Status.ASKING, round_.call):
         raise RpcError(jsonrpc.INVALID_PARAMS, "This round has been answered already.")
     call.ticket = ticket
@@ -193,22 +194,28 @@ def _find_or_open(services: Services, request: Request, ledger: Ledger) -> _Foun
 async def _named_ticket(services: Services, call: Call, request: Request) -> Ticket:
     """The ticket that `run_approved` names, once it is no longer running."""
     assert call.ticket is not None
-    ticket, patience = call.ticket, time.monotonic() + call.target.timeout + HEARTBEAT_SECONDS
-    if ticket.fingerprint != request.fingerprint():
+    if call.ticket.fingerprint != request.fingerprint():
         raise Refusal(
             Reason.DEFINITION_CHANGED,
             "The tool has changed since this approval was asked for. Call the tool itself again.",
         )
+    # Read anew: after a lost race, the call holds the ticket as it was.
+    call.ticket = await _after_run(services, call, call.ticket.id) or call.ticket
+    return call.ticket
+
+
+async def _after_run(
+    services: Services, call: Call, id_: str, run: str | None = None
+) -> Ticket | None:
+    """Reads a ticket once this run of it, or else any, is over or has had its time."""
+    patience = time.monotonic() + call.target.timeout + HEARTBEAT_SECONDS
     while True:
-        # Read anew even the first time: after a lost race, the call holds the ticket as it was.
-        fresh = await services.with_tickets(partial(Tickets.get, id_=ticket.id))
-        ticket = fresh or ticket
-        if ticket.status is not Status.RUNNING or time.monotonic() >= patience:
-            break
+        ticket = await services.with_tickets(partial(Tickets.get, id_=id_))
+        is_running = ticket and ticket.status is Status.RUNNING and run in (None, ticket.run)
+        if not is_running or time.monotonic() >= patience:
+            return ticket
         with services.limits.waiting(call.host.caller):
             await asyncio.sleep(_POLL_SECONDS)
-    call.ticket = ticket
-    return ticket
 
 
 async def _repeat_outcome(services: Services, call: Call, ticket: Ticket) -> JSONObject:

@@ -1,11 +1,12 @@
 """Rounds of one approved call need no second approval, and cannot be replayed into a second run."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 from tests.approvals.desk import approved, held, runs, words
 from tests.support.hosts import LEGACY, MODERN, said
+from tests.support.world import eventually
 
 SERVERS = {"modern": MODERN, "legacy": LEGACY}
 QUESTION = {
@@ -74,6 +75,30 @@ def test_a_round_is_answered_once(module_world, servers, app, arguments):
     assert "error" in answer(second)
     assert len(runs(servers[app], arguments["tag"])) == heard
     assert finishes(servers[app], arguments) == 1
+
+
+def test_an_answer_may_come_before_the_pause_is_stored(module_world, servers, arguments):
+    host, arguments = (
+        module_world.host("modern", capabilities=CAN_ANSWER),
+        arguments | {"rounds": 1},
+    )
+    id_ = approved(module_world, host, **arguments)
+    asked = host.call("write", **arguments)
+    params = {"name": "write", "arguments": arguments, "requestState": asked["requestState"]}
+    params["inputResponses"] = dict.fromkeys(asked["inputRequests"], YES)
+
+    def move(before, after):
+        update = "UPDATE tickets SET status = :new WHERE id = :id AND status = :old RETURNING id"
+        return module_world.sql(update, id=id_, old=before, new=after)
+
+    # As another replica finds the ticket, until the one that asked has committed.
+    eventually(lambda: move("asking", "running"))
+    with ThreadPoolExecutor(1) as pool:
+        answering = pool.submit(host.result, "tools/call", params)
+        wait([answering], timeout=0.3)
+        assert move("running", "asking")
+        assert said(answering.result()) == [YES]
+    assert finishes(servers["modern"], arguments) == 1
 
 
 def test_answers_that_the_approver_never_saw_do_not_go_along(module_world, servers, arguments):

@@ -739,7 +739,7 @@
 - promise: 5
   check: '`run_approved` takes no ticket of an older pin'
   file: gateway/pipeline/approval.py
-  text: ticket.fingerprint != request.fingerprint()
+  text: call.ticket.fingerprint != request.fingerprint()
   broken: 'False'
   test: tests/approvals/test_durability.py::test_drift_is_caught_just_before_the_write_and_a_new_pin_voids_the_approval
 
