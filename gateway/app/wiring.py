@@ -172,8 +172,9 @@ def _as_run(server: Server) -> Server:
 
 
 def _is_confined(credentials: Credentials, pool: Pool) -> bool:
-    has_sandbox = credentials.launch.is_confined
-    return not (has_sandbox and pool.reach.is_too_wide_for(credentials.protected))
+    return not (
+        credentials.launch.is_confined and pool.reach.is_too_wide_for(credentials.protected)
+    )
 
 
 @asynccontextmanager

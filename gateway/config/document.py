@@ -206,7 +206,7 @@ def _explain(path: KeyPath, error: Any) -> str:
 
 
 def _may_be_secret(path: KeyPath) -> bool:
-    """So may a value under a key that will be refused."""
+    """Under a deferred key, or under one that will be refused and may be a misspelt secret's."""
     return any(
         name not in section.model_fields or is_deferred(section, str(name))
         for section, name in _sections(path)

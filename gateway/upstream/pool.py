@@ -44,7 +44,6 @@ class Pool:
         self.server, self.reach = dialer.server, dialer.reach
         # At first it declares nothing, as most hosts do.
         self._dialer = dialer if self.server.shared else dialer.declaring(_NO_QUESTIONS)
-        self._is_process = dialer.launch.is_process
         self._is_legacy: bool | None = None
         self._holds = holds
         self._owned: dict[Owner, Instance] = {}
@@ -100,7 +99,7 @@ class Pool:
             self._crashes.clear(caller.key)
         elif isinstance(error, UpstreamError) and instance.has_started and is_outage(error):
             instance.suspect()
-            if instance.fault and isinstance(error, NoAnswer) and self._is_process:
+            if instance.fault and isinstance(error, NoAnswer) and self._dialer.launch.is_process:
                 self._crashes.add(caller.key)
 
     def suspect(self, caller: Caller) -> None:
@@ -116,7 +115,7 @@ class Pool:
     ) -> Instance:
         if self.server.shared:
             return self._standing()
-        if self._is_legacy is None or not (self._is_process or self._owned):
+        if self._is_legacy is None or not (self._dialer.launch.is_process or self._owned):
             spare = self._standing()
             try:
                 await spare.admit()
