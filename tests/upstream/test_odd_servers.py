@@ -45,6 +45,8 @@ def test_a_forgotten_old_sse_session_costs_one_handshake(world):
     world.start({"one": server.entry()})
     host = world.host()
     host.call("read")
+    # The spare's session too, since one that is forgotten during its start has failed to start.
+    eventually(lambda: len(server.requests("tools/list")) >= 2)
     forget = {"jsonrpc": "2.0", "method": "x", "params": {"arguments": {"do": "forget"}}}
     host.http.post(f"http://127.0.0.1:{server.port}/mcp", json=forget)
     assert reason(host.call("read")) is None
